@@ -1,0 +1,1 @@
+"""The active-learning loop: one function per rule, and the state that they share."""

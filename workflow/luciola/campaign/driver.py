@@ -1,0 +1,89 @@
+"""Starting and resuming: the checks before any job, and the claim on the folder."""
+
+import atexit
+import json
+import time
+
+from luciola.campaign import policy
+from luciola.campaign.folder import accepted
+from luciola.campaign.journal import finished_calls
+from luciola.campaign.state import Campaign
+from luciola.errors import LuciolaError
+from luciola.store.hdf5 import require_known_version
+from luciola.store.lease import Lease, acquire, leases
+from luciola.structures.generation import initial_structures
+
+
+def check(campaign: Campaign) -> None:
+    """Raise for anything that is bound to fail. Nothing is written."""
+    campaign.target.check()
+    initial_structures(campaign.cluster, 1, campaign.rng(0, "check"))
+    if (changes := _changed_physics(campaign)) and accepted(list(finished_calls(campaign.folder))):
+        raise LuciolaError(
+            f"the labels in {campaign.folder.root} were computed with other physics:\n  "
+            + "\n  ".join(changes)
+            + "\nRestore that, or run in another directory."
+        )
+
+
+def _changed_physics(campaign: Campaign) -> list[str]:
+    path = campaign.folder.settings
+    if not path.exists():
+        return []
+    record = json.loads(path.read_bytes())
+    if "physics" not in record:
+        raise LuciolaError(f"{path} is not Luciola's; run in another directory")
+    require_known_version(record["format_version"], path)
+    old, new = record["physics"], campaign.physics
+    return [
+        f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key)
+    ]
+
+
+def running_driver(campaign: Campaign) -> Lease | None:
+    drivers = leases(campaign.folder.drivers)
+    return drivers[-1] if drivers and drivers[-1].is_held() else None
+
+
+def already_running(campaign: Campaign) -> LuciolaError:
+    owner = leases(campaign.folder.drivers)[-1].owner
+    return LuciolaError(
+        f"the campaign in {campaign.folder.root} is already running, as process {owner['pid']} "
+        f"on {owner['host']}"
+    )
+
+
+def claim(campaign: Campaign) -> Lease:
+    """Become the folder's one driver until this process ends, and record the settings."""
+    lease = acquire(campaign.folder.drivers)
+    if lease is None:
+        raise already_running(campaign)
+    atexit.register(lease.release)
+    if _changed_physics(campaign):
+        # `check` has shown that no call succeeded, so the mended config starts from the top.
+        aside = campaign.folder.root / "abandoned" / f"{time.strftime('%Y%m%d-%H%M%S')}"
+        aside.mkdir(parents=True, exist_ok=True)
+        for name in ("results", "calculations", "rounds"):
+            if (path := campaign.folder.root / name).exists():
+                path.rename(aside / name)
+    campaign.save()
+    return lease
+
+
+class Loop:
+    """Tells Snakemake what to ask for next, without looking at finished rounds."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self.campaign = campaign
+        self.resumed_at = campaign.folder.latest_round()
+
+    def position(self) -> tuple[int, bool]:
+        """The latest planned round, and whether the campaign ends with it."""
+        index = self.campaign.folder.latest_round()
+        if index < 0:
+            return index, False
+        plan = self.campaign.plan(index)
+        failed_just_now = plan.reason == policy.TARGET_FAILED and index > self.resumed_at
+        return index, failed_just_now or policy.is_finished(self.campaign.settings, plan)

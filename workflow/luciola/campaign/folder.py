@@ -1,0 +1,61 @@
+"""Where a campaign keeps what. The rules take their file patterns from here too."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from luciola.store.frames import read_frames
+from luciola.structures.frame import Frame
+from luciola.targets.plausibility import judge
+
+PLAN = "rounds/{round}/plan.h5"
+JOB = "rounds/{round}/jobs/{job}.h5"
+CALLS = "rounds/{round}/calls.h5"
+MODEL = "rounds/{round}/model.h5"
+CANDIDATES = "rounds/{round}/candidates.h5"
+RESULTS = {
+    "minima": "results/minima.extxyz",
+    "labels": "results/labels.extxyz",
+    "summary": "results/summary.json",
+    "report": "results/report.html",
+}
+
+
+def round_name(index: int) -> str:
+    return f"{index:04d}"
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    def path(self, pattern: str, index: int, job: int = 0) -> Path:
+        return self.root / pattern.format(round=round_name(index), job=job)
+
+    @property
+    def settings(self) -> Path:
+        return self.root / "settings.json"
+
+    @property
+    def drivers(self) -> Path:
+        return self.root / "drivers"
+
+    @property
+    def calculations(self) -> Path:
+        return self.root / "calculations"
+
+    def latest_round(self) -> int:
+        """The last round that has a plan, or -1."""
+        rounds = self.root / "rounds"
+        names = os.listdir(rounds) if rounds.exists() else []  # noqa: PTH208
+        indices = sorted((int(name) for name in names if name.isdigit()), reverse=True)
+        return next((index for index in indices if self.path(PLAN, index).exists()), -1)
+
+    def calls(self, through: int) -> list[Frame]:
+        """Every call of rounds 0 to `through`, in order. Those without an error are the labels."""
+        files = (self.path(CALLS, index) for index in range(through + 1))
+        return judge([call for file in files for call in read_frames(file)])
+
+
+def accepted(calls: list[Frame]) -> list[Frame]:
+    return [call for call in calls if not call.error]

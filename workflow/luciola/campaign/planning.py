@@ -1,0 +1,67 @@
+"""The steps `seed` and `select`, which decide what a round does."""
+
+from dataclasses import replace
+
+from luciola.campaign import policy
+from luciola.campaign.folder import CANDIDATES, MODEL, PLAN
+from luciola.campaign.plan import Plan
+from luciola.campaign.state import Campaign
+from luciola.search.selection import select_batch
+from luciola.store.frames import from_tables
+from luciola.store.hdf5 import read_arrays
+from luciola.structures.frame import Frame
+from luciola.structures.generation import initial_structures
+
+
+def seed(campaign: Campaign) -> None:
+    """Plan round 0: random structures."""
+    settings, cluster = campaign.settings, campaign.cluster
+    wanted = settings.selection.initial or max(2, settings.selection.batch)
+    count = min(wanted, policy.search_calls_left(settings, 0, 0))
+    batch = initial_structures(cluster, count, campaign.rng(0, "seed"))
+    frames = [Frame(cluster.numbers, positions, purpose="initial") for positions in batch]
+    allotment = policy.search_allotment(settings, 0, count)
+    _publish(campaign, 0, Plan("search", allotment=allotment, limits=policy.limits(settings), frames=frames))
+
+
+def select(campaign: Campaign, index: int) -> None:
+    """Plan round `index` from the candidates of the round before."""
+    settings, folder = campaign.settings, campaign.folder
+    calls = folder.calls(index - 1)
+    arrays, outlook = read_arrays(folder.path(CANDIDATES, index - 1), "candidates")
+    plan, candidates = Plan(**outlook, calls_before=len(calls)), from_tables(arrays)
+    if plan.action == "search":
+        count = min(settings.selection.batch, policy.search_calls_left(settings, len(calls), plan.since))
+        frames = select_batch(
+            campaign.cluster,
+            candidates,
+            arrays["covariance"],
+            calls,
+            count,
+            settings.selection.exploration,
+            campaign.rng(index, "select"),
+        )
+        allotment = policy.search_allotment(settings, len(calls), len(frames))
+        plan = replace(plan, frames=frames, allotment=allotment)
+    elif plan.action == "verify":
+        jobs, allotment = policy.verification_shares(settings, calls, plan.since, len(candidates))
+        plan = replace(plan, frames=candidates[:jobs], hessians=arrays["hessians"][:jobs])
+        plan = replace(plan, allotment=allotment) if jobs else replace(plan, action="stop")
+    _publish(campaign, index, plan)
+    # Only the latest are read again, and a long campaign would pile up gigabytes of them.
+    for pattern in (MODEL, CANDIDATES):
+        folder.path(pattern, index - 3).unlink(missing_ok=True)
+
+
+def _publish(campaign: Campaign, index: int, plan: Plan) -> None:
+    frames = [
+        replace(
+            frame,
+            round=index,
+            relaxation=campaign.calculation_name(index, frame.positions),
+            charge=campaign.settings.system.charge,
+            theory=campaign.theory,
+        )
+        for frame in plan.frames
+    ]
+    replace(plan, frames=frames).save(campaign.folder.path(PLAN, index))

@@ -1,0 +1,101 @@
+"""When to search, when to verify, when to stop, and how the budget is shared."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from luciola.campaign.plan import Action, Plan
+from luciola.settings import Settings
+from luciola.structures.frame import Frame
+
+TARGET_FAILED = "target_failed"
+_CALLS_PER_ISOMER = 11  # what a verification usually takes
+_GAIN = 0.01  # eV that renew the patience
+
+
+@dataclass(frozen=True)
+class Outlook:
+    action: Action
+    reason: str
+    since: int
+
+
+def limits(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(include={"budget", "verification"})
+
+
+def _reopens(settings: Settings, plan: Plan) -> bool:
+    """Whether a search that has ended goes on, because the user has asked for more."""
+    old, new = plan.limits["budget"], settings.budget
+    return plan.action != "search" and (
+        plan.reason == TARGET_FAILED
+        or new.target_calls > old["target_calls"]
+        or (new.patience, new.stop_below) != (old["patience"], old["stop_below"])
+    )
+
+
+def is_finished(settings: Settings, plan: Plan) -> bool:
+    """Whether running the campaign again, with these settings, has nothing to add."""
+    same = plan.limits["verification"] == limits(settings)["verification"]
+    return plan.action == "stop" and same and not _reopens(settings, plan)
+
+
+def search_calls_left(settings: Settings, used: int, since: int) -> int:
+    """Calls that the search may still use. The rest is held back for verification."""
+    fresh = max(settings.budget.target_calls - since, 0)
+    affordable = max(fresh // 3, min(_CALLS_PER_ISOMER, fresh // 2))
+    reserve = min(settings.verification.isomers * _CALLS_PER_ISOMER, affordable)
+    return settings.budget.target_calls - reserve - used
+
+
+def search_allotment(settings: Settings, used: int, jobs: int) -> int:
+    """One call for each job, and its retries as far as the budget covers them."""
+    return min(1 + settings.target.retries, (settings.budget.target_calls - used) // max(jobs, 1))
+
+
+def verification_shares(settings: Settings, calls: Sequence[Frame], since: int, waiting: int) -> tuple[int, int]:
+    """How many of the waiting isomers to relax now, and the calls for each.
+
+    A few converged minima are worth more than many half-relaxed ones. A target too noisy to
+    converge gets three tries for each isomer, not the whole budget.
+    """
+    left = settings.budget.target_calls - len(calls)
+    tries = len({call.relaxation for call in calls[since:] if call.parent})
+    affordable = max(left // _CALLS_PER_ISOMER, min(left, 1))
+    jobs = max(min(waiting, affordable, 3 * settings.verification.isomers - tries), 0)
+    most = 40 + len(settings.system.numbers) + 2 * settings.verification.probes
+    return jobs, min(left // max(jobs, 1), most)
+
+
+def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
+    """What follows the round that `plan` began; `calls` includes that round's."""
+    budget, reopened = settings.budget, _reopens(settings, plan)
+    since = len(calls) if reopened else plan.since
+    streak = calls[since:][-budget.failures_in_a_row :]
+    if len(streak) == budget.failures_in_a_row and all(call.error for call in streak):
+        return Outlook("stop", TARGET_FAILED, since)
+
+    best, last_gain = math.inf, since
+    for count, call in enumerate(calls, 1):
+        if not call.error and call.energy < best - _GAIN:
+            best, last_gain = call.energy, max(count, since)
+    lowest = min((call.energy for call in calls if not call.error), default=math.inf)
+    patience = budget.patience or max(
+        40, 3 * len(settings.system.numbers), 4 * settings.selection.batch
+    )
+    if budget.stop_below is not None and lowest <= budget.stop_below:
+        reason = "stop_below"
+    elif plan.action != "search" and not reopened and plan.reason != "stop_below":
+        reason = plan.reason
+    elif search_calls_left(settings, len(calls), since) <= 0:
+        reason = "budget"
+    elif len(calls) - last_gain >= patience:
+        reason = "patience"
+    elif plan.action == "search" and not plan.frames:
+        reason = "exhausted"
+    else:
+        return Outlook("search", "", since)
+    if math.isinf(lowest):
+        return Outlook("stop", TARGET_FAILED, since)
+    return Outlook("verify", reason, since)

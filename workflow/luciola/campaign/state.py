@@ -1,0 +1,84 @@
+"""A campaign's folder and settings, as every step sees them."""
+
+import hashlib
+import json
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from luciola.campaign.folder import PLAN, Folder
+from luciola.campaign.plan import Plan
+from luciola.errors import LuciolaError
+from luciola.settings import Settings
+from luciola.store.atomic import write_atomically
+from luciola.store.hdf5 import FORMAT_VERSION, require_known_version
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import Array
+from luciola.targets import Target, make_target
+
+
+@dataclass(frozen=True)
+class Campaign:
+    folder: Folder
+    settings: Settings
+
+    @classmethod
+    def load(cls, root: Path = Path()) -> Self:
+        """The campaign in `root`, with the settings of its latest run."""
+        folder = Folder(root.absolute())
+        if not folder.settings.exists():
+            raise LuciolaError(f"{folder.root} holds no campaign: it has no settings.json")
+        record = json.loads(folder.settings.read_bytes())
+        require_known_version(record["format_version"], folder.settings)
+        return cls(folder, Settings.model_validate(record["settings"]))
+
+    def save(self) -> None:
+        record = {
+            "format_version": FORMAT_VERSION,
+            "physics": self.physics,
+            "settings": self.settings.model_dump(mode="json"),
+        }
+        write_atomically(self.folder.settings, json.dumps(record, indent=2) + "\n")
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster.from_settings(self.settings)
+
+    @cached_property
+    def target(self) -> Target:
+        return make_target(self.settings)
+
+    @cached_property
+    def physics(self) -> dict[str, Any]:
+        """The settings that all labels share, by dotted key."""
+        system, target = self.settings.system, self.settings.target
+        return {
+            "system.formula": system.formula,
+            "system.charge": system.charge,
+            "system.spin": system.spin,
+            "target.calculator": target.calculator,
+            "target.factory": target.factory,
+            **self.target.physics(),
+        }
+
+    @cached_property
+    def theory(self) -> str:
+        """The level of theory, as stored with each label."""
+        method = {k: v for k, v in self.physics.items() if k != "system.formula" and v is not None}
+        return json.dumps(method, sort_keys=True)
+
+    def calculation_name(self, index: int, positions: Array) -> str:
+        """Names a label job by its structure and physics. The round tells retries apart."""
+        content = self.theory.encode() + self.cluster.numbers.tobytes() + positions.tobytes()
+        return f"{index:04d}-{hashlib.sha256(content).hexdigest()[:12]}"
+
+    def plan(self, index: int) -> Plan:
+        return Plan.load(self.folder.path(PLAN, index))
+
+    def rng(self, index: int, step: str) -> np.random.Generator:
+        """Random numbers that depend on nothing but the seed, the round and the step."""
+        return np.random.default_rng([self.settings.seed, index, zlib.crc32(step.encode())])

@@ -1,0 +1,1 @@
+"""Optimisation: relaxation, the firefly search, selection and verification."""

@@ -1,0 +1,65 @@
+"""Which labels stand for an isomer: the minima to report, and those still to verify."""
+
+from collections.abc import Sequence
+
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import Array, Frame
+from luciola.structures.identity import Catalogue, distinct
+
+_TIE = 0.01  # eV within which the converged one of two like structures is preferred
+
+
+def _rank(frame: Frame) -> float:
+    return frame.energy - _TIE * frame.converged
+
+
+def is_verification(frame: Frame) -> bool:
+    return frame.purpose in ("verify", "probe")
+
+
+def end_points(labels: Sequence[Frame]) -> list[Frame]:
+    """The best frame of each label job that no later job has continued, lowest first."""
+    continued = {label.parent for label in labels}
+    ends: dict[str, Frame] = {}
+    for label in sorted(labels, key=_rank):
+        if label.relaxation not in continued:
+            ends.setdefault(label.relaxation, label)
+    return list(ends.values())
+
+
+def minima(cluster: Cluster, labels: Sequence[Frame]) -> list[Frame]:
+    """Distinct ends of relaxations on the target, and the lowest end of all; lowest first.
+
+    Other single points are left out: nothing shows that they are not saddle points.
+    """
+    ends = [end for n, end in enumerate(end_points(labels)) if n == 0 or is_verification(end)]
+    kept = distinct(cluster, (end.positions for end in ends))
+    return sorted((ends[index] for index in kept), key=lambda end: end.energy)
+
+
+def still_to_verify(
+    cluster: Cluster, labels: Sequence[Frame], ends: Sequence[Frame], basins: Array, count: int
+) -> list[int]:
+    """Indices of the unconverged among the `count` best distinct `ends`.
+
+    `basins` holds the ends after relaxation on the surrogate, which shows when two rough
+    geometries are one isomer.
+    """
+    continued = {label.parent for label in labels}
+    left = Catalogue(cluster, (old.positions for old in labels if old.relaxation in continued))
+    verified = Catalogue(cluster, (end.positions for end in ends if end.converged))
+    seen, waiting, isomers = Catalogue(cluster), [], 0
+    for index, (end, basin) in enumerate(zip(ends, basins, strict=True)):
+        if isomers == count:
+            break
+        shapes = [end.positions] if end.converged else [end.positions, basin]
+        known = [seen] + ([] if is_verification(end) else [left])
+        known += [] if end.converged or index == 0 else [verified]
+        if any(catalogue.matches(shape) for catalogue in known for shape in shapes):
+            continue
+        for shape in shapes:
+            seen.add(shape)
+        isomers += 1
+        if not end.converged:
+            waiting.append(index)
+    return waiting

@@ -1,0 +1,91 @@
+"""Config files in, settings out, with messages that name the key."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from luciola.errors import LuciolaError
+from luciola.settings.model import Settings
+from luciola.settings.reference import walk
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which PyYAML would let erase the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"`{key.value}` is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 takes 1e-5 for text, and a calculator would get it as such.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        with path.open("rb") as stream:
+            data = yaml.load(stream, _Loader)
+    except (OSError, yaml.YAMLError) as error:
+        raise LuciolaError(f"cannot read {path}: {error}") from None
+    return parse_settings(data or {}, path.absolute().parent)
+
+
+def parse_settings(data: Any, directory: Path = Path()) -> Settings:
+    """Validate a config whose relative paths start at `directory`; report all mistakes."""
+    try:
+        settings = Settings.model_validate(data)
+    except ValidationError as error:
+        lines = "".join(f"\n  {_explain(problem)}" for problem in error.errors())
+        raise LuciolaError(f"the settings are not valid:{lines}") from None
+    base = (directory / settings.target.base_directory.expanduser()).resolve()
+    target = settings.target.model_copy(update={"base_directory": base})
+    return settings.model_copy(update={"target": target})
+
+
+def unknown_name(name: str, valid: Iterable[str]) -> str:
+    """Advice on a name that is not among the valid ones."""
+    by_case = {choice.lower(): choice for choice in valid}
+    if close := difflib.get_close_matches(name.lower(), by_case, n=1):
+        return f"did you mean `{by_case[close[0]]}`?"
+    return f"choose from {', '.join(by_case.values())}"
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    path = ".".join(map(str, problem["loc"])) or "the config"
+    match problem["type"]:
+        case "extra_forbidden":
+            return f"{path}: unknown key; {_nearest_key(path)}"
+        case "literal_error":
+            choices = re.findall(r"'(.*?)'", problem["ctx"]["expected"])
+            advice = unknown_name(str(problem["input"]), choices)
+            return f"{path}: {problem['input']!r} is not available; {advice}"
+        case "missing":
+            needed = [k for k, f in walk() if k.startswith(f"{path}.") and f.is_required()]
+            return f"{', '.join(needed) or path}: required"
+        case "value_error":
+            return f"{path}: {problem['ctx']['error']}"
+        case "model_type":
+            return f"{path}: expected `key: value` lines, not {problem['input']!r}"
+    return f"{path}: {problem['msg']}, not {problem['input']!r}"
+
+
+def _nearest_key(path: str) -> str:
+    section, _, name = path.rpartition(".")
+    keys = [key for key, _ in walk()]
+    if misplaced := [key for key in keys if key.rpartition(".")[2] == name]:
+        return f"did you mean `{misplaced[0]}`?"
+    siblings = [key.rpartition(".")[2] for key in keys if key.rpartition(".")[0] == section]
+    return unknown_name(name, siblings)

@@ -1,0 +1,48 @@
+"""The settings as a list of dotted keys, and as their manual page."""
+
+from collections.abc import Iterator
+from typing import Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from luciola.settings.model import Section, Settings
+
+_HEAD = """\
+# Settings
+
+<!-- Generated from workflow/luciola/settings/model.py by `make docs`. -->
+
+A config is a YAML file. Only `system.formula` and `target.calculator` are required, and a key
+left blank takes its default. Units are eV and Å. A *bond length* is the sum of two atoms' radii.
+
+| Key | Default | Meaning |
+|---|---|---|
+"""
+
+
+def _section(field: FieldInfo) -> type[Section] | None:
+    kind = field.annotation
+    return kind if isinstance(kind, type) and issubclass(kind, Section) else None
+
+
+def walk(model: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in model.model_fields.items():
+        yield prefix + name, field
+        if section := _section(field):
+            yield from walk(section, f"{prefix}{name}.")
+
+
+def reference_page() -> str:
+    rows = []
+    for key, field in walk():
+        if _section(field):
+            continue
+        meaning = " ".join((field.description or "").split())
+        if get_origin(field.annotation) is Literal:
+            meaning += f" One of: {', '.join(f'`{c}`' for c in get_args(field.annotation))}."
+        if largest := next((m.le for m in field.metadata if hasattr(m, "le")), None):
+            meaning += f" At most {largest:,}."
+        shown = type(field.default) in (bool, int, float, str) and field.default != ""
+        default = "required" if field.is_required() else f"`{field.default}`" if shown else ""
+        rows.append(f"| `{key}` | {default} | {meaning} |\n")
+    return _HEAD + "".join(rows)

@@ -1,0 +1,1 @@
+"""Files on disk: atomic writes, versioned HDF5 and leases."""

@@ -1,0 +1,103 @@
+"""One process at a time, on file systems without locks.
+
+A lease is a numbered folder. Renaming a filled folder to the next number succeeds for exactly
+one contender, and a dead holder is simply outnumbered, so nothing ever needs unlocking.
+"""
+
+import json
+import os
+import shutil
+import socket
+import threading
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from luciola.store.atomic import write_atomically
+
+HEARTBEAT = 10.0  # seconds; how a holder on another host shows that it lives
+_MISSED_BEATS = 9  # longer than NFS caches a file's times
+
+
+def _age_mark(pid: int) -> float | None:
+    """Seconds from boot to the process's start, which tell it from a later one with its id."""
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return process.create_time() - psutil.boot_time()
+    except psutil.Error:
+        return None
+
+
+@dataclass(frozen=True)
+class Lease:
+    path: Path
+
+    @property
+    def number(self) -> int:
+        return int(self.path.name)
+
+    @property
+    def owner(self) -> dict[str, Any]:
+        return json.loads((self.path / "owner.json").read_bytes())
+
+    @property
+    def last_beat(self) -> float:
+        with (self.path / "owner.json").open("rb") as stream:  # opening refreshes NFS's cache
+            return os.fstat(stream.fileno()).st_mtime
+
+    def is_held(self) -> bool:
+        if (self.path / "released").exists():
+            return False
+        owner = self.owner
+        if owner["host"] != socket.gethostname():
+            return time.time() - self.last_beat < _MISSED_BEATS * HEARTBEAT
+        mark = _age_mark(owner["pid"])
+        return mark is not None and abs(mark - owner["started"]) < 2
+
+    def proves_alive(self) -> bool:
+        """Like `is_held`, but waits until a holder elsewhere beats again or has expired."""
+        beat = self.last_beat
+        while self.is_held():
+            if self.owner["host"] == socket.gethostname() or self.last_beat != beat:
+                return True
+            time.sleep(HEARTBEAT / 10)
+        return False
+
+    def release(self) -> None:
+        (self.path / "released").touch()
+
+    def _beat(self) -> None:
+        while self.path.exists() and not (self.path / "released").exists():
+            (self.path / "owner.json").touch()
+            time.sleep(HEARTBEAT)
+
+
+def leases(folder: Path) -> list[Lease]:
+    """Oldest first; only the last can be held."""
+    return sorted((Lease(path) for path in folder.glob("[0-9]*/")), key=lambda lease: lease.number)
+
+
+def acquire(folder: Path, **notes: Any) -> Lease | None:
+    """The next lease in `folder`, or None if a living process holds the present one."""
+    earlier = leases(folder)
+    if earlier and earlier[-1].proves_alive():
+        return None
+    draft = folder / f".{uuid.uuid4().hex}"
+    owner = {"host": socket.gethostname(), "pid": os.getpid(), "started": _age_mark(os.getpid())}
+    write_atomically(draft / "owner.json", json.dumps(owner | notes))
+    lease = Lease(folder / str(earlier[-1].number + 1 if earlier else 1))
+    try:
+        draft.rename(lease.path)
+    except OSError:
+        shutil.rmtree(draft)
+        if lease.path.exists():
+            return None
+        raise
+    threading.Thread(target=lease._beat, daemon=True).start()
+    return lease

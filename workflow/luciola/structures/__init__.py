@@ -1,0 +1,1 @@
+"""Geometry of clusters: frames, generation, conditioning, moves, alignment and identity."""

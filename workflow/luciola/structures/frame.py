@@ -1,0 +1,53 @@
+"""One structure, with its label if it has one."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Lengths are in Å and energies in eV. A scalar that is not known is NaN."""
+
+    numbers: Array  # [atoms]
+    positions: Array  # [atoms, 3]
+    cell: Array = field(default_factory=lambda: np.zeros((3, 3)))  # rows, as in ASE
+    pbc: Array = field(default_factory=lambda: np.zeros(3, bool))
+    fixed: Array | None = None  # [atoms] of bool
+    energy: float = math.nan
+    forces: Array | None = None  # [atoms, 3], on fixed atoms too
+    charge: float = 0.0
+    moment: float = math.nan  # total, in Bohr magnetons
+    theory: str = ""  # the physical settings behind the label, as JSON
+    relaxation: str = ""  # shared by the frames of one label job
+    step: int = 0  # place in that job
+    parent: str = ""  # the relaxation that this one continues
+    round: int = 0
+    purpose: str = ""  # initial, search, verify or probe
+    converged: bool = False  # a verified minimum
+    predicted: float = math.nan  # the surrogate's energy, from before the label was known
+    uncertainty: float = math.nan
+    error: str = ""  # why the call failed
+    seconds: float = 0.0  # wall time of the call
+
+    @property
+    def max_force(self) -> float:
+        return math.nan if self.forces is None else largest_force(self.forces)
+
+    @property
+    def rms_force(self) -> float:
+        """Root mean square length of the force on an atom; zero without forces."""
+        return 0.0 if self.forces is None else math.sqrt(3 * np.mean(self.forces**2))
+
+    def to_atoms(self) -> Atoms:
+        return Atoms(self.numbers, self.positions, cell=self.cell, pbc=self.pbc)
+
+
+def largest_force(forces: Array) -> float:
+    return float(np.linalg.norm(forces.reshape(-1, 3), axis=1).max())

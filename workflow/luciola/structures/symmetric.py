@@ -1,0 +1,102 @@
+"""Random structures with a point-group symmetry, which most ground states have."""
+
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial.transform import Rotation
+
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import Array
+from luciola.structures.generation import in_ellipsoid, random_thickness, semi_axes
+
+# Small groups come up most often: they are subgroups of the large ones.
+_GROUPS = {
+    "Cs": 5, "C2": 4, "C2v": 5, "C3": 3, "C3v": 3, "Ci": 1, "C2h": 1, "D2": 1, "S4": 1, "C4v": 1,
+    "C5": 1, "C5v": 1, "C6v": 0.5, "D3": 1, "D3h": 1, "D5h": 0.5, "T": 1, "Td": 1, "O": 0.5,
+    "I": 0.5,
+}  # fmt: skip
+_TRIALS = 24
+
+
+@cache
+def point_group(name: str) -> Array:
+    """[order, 3, 3] operations, with the main axis along z."""
+    improper = {
+        "Cs": ("C1", np.diag([-1, 1, 1])),
+        "Ci": ("C1", -np.eye(3)),
+        "S4": ("C2", np.array([[0, -1, 0], [1, 0, 0], [0, 0, -1]])),
+        "Td": ("T", np.array([[0, 1, 0], [1, 0, 0], [0, 0, 1]])),
+    }
+    if name in improper:
+        proper, mirror = improper[name]
+    elif name[-1] in "vh":
+        proper, mirror = name[:-1], np.diag([-1, 1, 1] if name[-1] == "v" else [1, 1, -1])
+    else:
+        return Rotation.create_group(name).as_matrix()
+    rotations = point_group(proper)
+    return np.concatenate([rotations, rotations @ mirror])
+
+
+@cache
+def _site_types(name: str) -> list[tuple[Array, int]]:
+    """Per kind of site: [multiplicity, 3, 3] maps from any point to an orbit, and its freedom."""
+    group = point_group(name)
+    projectors = [group.mean(0)]
+    for operation in group:
+        _, singular, axes = np.linalg.svd(operation - np.eye(3))
+        unmoved = axes[singular < 1e-6]
+        projectors.append(unmoved.T @ unmoved)
+    sites = {}
+    for projector in projectors:
+        images = group @ projector
+        keys, first = np.unique(images.round(5) + 0.0, axis=0, return_index=True)
+        sites[keys.tobytes()] = images[first], round(np.trace(projector))
+    return list(sites.values())
+
+
+def symmetric_start(cluster: Cluster, rng: Generator, name: str | None = None) -> Array:
+    """Fill a shape orbit by orbit. Atoms that fit no orbit are left on its surface."""
+    if name is None:
+        names = [name for name in _GROUPS if len(point_group(name)) <= 2 * len(cluster)]
+        weights = np.array([_GROUPS[name] for name in names])
+        name = str(rng.choice(names, p=weights / weights.sum()))
+    axes = semi_axes(cluster, 1.0, 1.0 if name[0] in "TOI" else random_thickness(rng))
+    positions = np.zeros((len(cluster), 3))
+    placed = np.zeros(len(cluster), bool)
+    while not placed.all():
+        atom = rng.choice(np.flatnonzero(~placed))
+        waiting = np.flatnonzero(~placed & cluster.alike[atom])
+        orbit = _roomy_orbit(cluster, name, axes, atom, len(waiting), positions, placed, rng)
+        if orbit is None:
+            direction = rng.normal(size=(1, 3))
+            orbit = direction / np.linalg.norm(direction) * (axes + cluster.bond / 2)
+        positions[waiting[: len(orbit)]] = orbit
+        placed[waiting[: len(orbit)]] = True
+    return positions
+
+
+def _roomy_orbit(
+    cluster: Cluster,
+    name: str,
+    axes: Array,
+    atom: int,
+    most: int,
+    positions: Array,
+    placed: Array,
+    rng: Generator,
+) -> Array | None:
+    """An orbit of at most `most` atoms that crowds neither itself nor the placed atoms."""
+    sites = [(maps, freedom) for maps, freedom in _site_types(name) if len(maps) <= most]
+    weights = np.array([1.0 + freedom for _, freedom in sites])
+    best, best_room = None, 0.2
+    for index in np.argsort(rng.exponential(size=len(sites)) / weights):
+        orbits = np.einsum("oij,tj->toi", sites[index][0], in_ellipsoid(1.15 * axes, _TRIALS, rng))
+        own = np.linalg.norm(orbits[:, 1:] - orbits[:, :1], axis=2) / (2 * cluster.radii[atom])
+        others = np.linalg.norm(positions[placed] - orbits[:, :1], axis=2)
+        room = np.hstack([own, others / cluster.bonds[atom, placed]]).min(1, initial=0.75)
+        if room.max() > best_room:
+            best, best_room = orbits[room.argmax()], room.max()
+        if best_room >= 0.65:
+            break
+    return best

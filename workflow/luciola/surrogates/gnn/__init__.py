@@ -1,0 +1,1 @@
+"""The equivariant message-passing surrogate."""

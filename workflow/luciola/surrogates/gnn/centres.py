@@ -1,0 +1,63 @@
+"""Scales the descriptors to the labels, and picks the environments that atoms are compared with."""
+
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from luciola.surrogates.gnn.model import GNN, similarity
+from luciola.surrogates.gnn.observations import Group
+
+_CENTRES = 300
+_POOL = 4000  # environments that they are chosen from
+_REACH = 2.0  # the kernel's length, in standard deviations of the descriptor
+_MESSAGE_SHARE = 0.15  # of a message block in that variance, beside 1 for each local part
+_EQUALISE = 0.3  # 0 keeps the invariants' own variances, 1 makes them all alike
+
+
+@torch.no_grad()
+def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
+    parts = [_environments(model, group, _POOL // len(groups), rng) for group in groups]
+    pool, species, relevance = map(torch.cat, zip(*parts, strict=True))
+    model.shift = relevance @ pool / relevance.sum()
+    variances = (relevance @ (pool - model.shift) ** 2 / relevance.sum()).split(model.body.sizes)
+    shares = [1.0, 1.0] + [_MESSAGE_SHARE] * len(model.body.interactions)
+    scales = []
+    for variance, share in zip(variances, shares, strict=True):
+        boost = (variance + 1e-3 * variance.mean() + 1e-12) ** -_EQUALISE
+        scales.append((boost * share / sum(shares) / (boost @ variance + 1e-3)).sqrt() / _REACH)
+    model.scale = torch.cat(scales)
+
+    pool = model.to_descriptors(pool, species)
+    model.centres = pool[_pivots(pool.float(), relevance.float())]
+    identity = torch.eye(len(model.centres)).to(pool)
+    factor = torch.linalg.cholesky(similarity(model.centres, model.centres) + 1e-5 * identity)
+    model.whitening = torch.linalg.solve_triangular(factor, identity, upper=False)
+
+
+def _environments(model: GNN, group: Group, most: int, rng: Generator) -> tuple[Tensor, Tensor, Tensor]:
+    """Invariants, species and relevance of the atoms of the best frames, and of shaken copies.
+
+    The copies give the kernel slopes around each label, for its forces to determine.
+    """
+    frames = max(1, most // len(group.numbers))
+    best = group.energy_noise.argsort(stable=True)[:frames]
+    chosen = best.repeat(min(frames // len(best), 8))
+    shake = rng.normal(0, 0.02 * float(model.prior.bonds.mean()), group.positions[chosen].shape)
+    shake[: len(best)] = 0
+    graph = model.graph(group.numbers, group.positions[chosen] + model.tensor(shake))
+    relevance = group.energy_noise.min() / group.energy_noise[chosen]
+    return model.body(graph), graph.species, relevance.repeat_interleave(len(group.numbers))
+
+
+def _pivots(pool: Tensor, relevance: Tensor) -> list[int]:
+    """Pivoted Cholesky: each next centre is the relevant environment explained worst so far."""
+    factor = pool.new_zeros(_CENTRES, len(pool))
+    unexplained, chosen = torch.ones_like(relevance), list[int]()
+    squares = (pool**2).sum(1)
+    while len(chosen) < _CENTRES and (score := unexplained * relevance).max() > 1e-4:
+        pivot, done = int(score.argmax()), len(chosen)
+        column = 1 / (1 + squares + squares[pivot] - 2 * (pool @ pool[pivot]))
+        factor[done] = (column - factor[:done, pivot] @ factor[:done]) / unexplained[pivot].sqrt()
+        unexplained -= factor[done] ** 2
+        chosen.append(pivot)
+    return chosen

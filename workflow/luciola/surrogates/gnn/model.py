@@ -1,0 +1,204 @@
+"""The GNN: a physical prior plus a Bayesian linear readout of the network's invariants."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from ase.data import chemical_symbols
+from torch import Tensor, nn
+
+from luciola.errors import LuciolaError
+from luciola.settings.model import Surrogate
+from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.structures.frame import Array
+from luciola.surrogates.gnn.angular import angular_tables
+from luciola.surrogates.gnn.bands import FERMI_LEVELS, band_energies
+from luciola.surrogates.gnn.graph import Graph, build_graph
+from luciola.surrogates.gnn.network import Body
+from luciola.surrogates.gnn.prior import Prior
+
+_ARCHITECTURE = {"blocks", "channels", "cutoff", "bands"}
+_CUTOFF = 2.8  # bond lengths
+# Prior spreads of the weights of element, two-body, descriptor, band and kernel features, then
+# the noises of energies (eV per √atom) and forces (eV/Å).
+START = (1.0, 0.1, 0.15, 0.3, 0.4, 0.01, 0.05)
+_PAIRS_AT_ONCE = 20_000  # keeps a CPU's working set in its cache
+
+
+# Freeing one large block makes glibc reuse smaller ones, instead of mapping each intermediate
+# tensor afresh. Those page faults would otherwise take a third of a force call.
+torch.empty(30 << 20, dtype=torch.uint8)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise LuciolaError("surrogate.device is cuda, but torch finds no GPU here")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def describe(elements: Sequence[int], radii: Sequence[float], settings: Surrogate) -> dict[str, Any]:
+    """All that fixes a model's shape. Only a model that has the same can warm-start a fit."""
+    by_element = dict(sorted(zip(map(int, elements), map(float, radii), strict=True)))
+    shape = settings.model_dump(include=_ARCHITECTURE)
+    return {"elements": list(by_element), "radii": list(by_element.values()), **shape}
+
+
+class GNN(nn.Module):
+    """E = Σ_atoms [offset + prior + weights · features], with a Gaussian posterior on the weights.
+
+    An atom's features are its element, its two-body terms, its descriptor (the network's
+    invariants, scaled), and the descriptor's similarity to `centres` from the training set.
+    The structure's band energies join their sums.
+    The model is float64; `fast()` gives a float32 copy for relaxations.
+    """
+
+    offsets: Tensor  # [species]
+    shift: Tensor  # [invariants]
+    scale: Tensor  # [invariants]
+    centres: Tensor  # [centres, descriptor]
+    whitening: Tensor  # [centres, centres], inverse Cholesky factor of their similarities
+    weights: Tensor  # [features]
+    spread: Tensor  # [features, features]; the weights' covariance is spread @ spread.T
+    amplitudes: Tensor  # as START
+
+    def __init__(self, spec: dict[str, Any], tables: dict[str, Tensor] | None = None) -> None:
+        super().__init__()
+        self.spec = spec
+        self.body_trained_on = 0  # labels
+        radii = torch.tensor(spec["radii"], dtype=torch.float64)
+        bonds = radii[:, None] + radii
+        cutoffs = torch.maximum(_CUTOFF * bonds, bonds + 2.3)
+        if spec["cutoff"]:
+            cutoffs = torch.full_like(bonds, spec["cutoff"])
+        self.prior = Prior(bonds, cutoffs)
+        self.body = Body(bonds, cutoffs, spec["blocks"], spec["channels"], tables or angular_tables())
+        kinds, invariants = len(radii), sum(self.body.sizes)
+        self.register_buffer("centres", bonds.new_zeros(0, invariants + kinds))
+        features = sum(self.feature_sizes())
+        for name, value in {
+            "offsets": torch.zeros(kinds),
+            "shift": torch.zeros(invariants),
+            "scale": torch.full((invariants,), 0.1),
+            "whitening": torch.zeros(0, 0),
+            "weights": torch.zeros(features),
+            "spread": 0.01 * torch.eye(features),
+            "amplitudes": torch.tensor(START),
+        }.items():
+            self.register_buffer(name, value.double())
+        self.requires_grad_(False)
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, dtype=self.weights.dtype, device=self.weights.device)
+
+    def species(self, numbers: Array) -> Tensor:
+        elements = self.spec["elements"]
+        if unknown := sorted(chemical_symbols[z] for z in set(numbers) - set(elements)):
+            known = ", ".join(chemical_symbols[z] for z in elements)
+            raise LuciolaError(f"the model knows {known}, not {', '.join(unknown)}")
+        return torch.as_tensor(np.searchsorted(elements, numbers), device=self.weights.device)
+
+    def offset(self, numbers: Array) -> Tensor:
+        return self.offsets[self.species(numbers)].sum()
+
+    def feature_sizes(self) -> list[int]:
+        kinds, (centres, descriptor) = len(self.spec["elements"]), self.centres.shape
+        bands = FERMI_LEVELS if self.spec["bands"] else 0
+        return [kinds, kinds * self.body.sizes[0], descriptor, bands, centres]
+
+    def chunk_size(self, atoms: int) -> int:
+        """How many structures are best evaluated together."""
+        pairs = _PAIRS_AT_ONCE * (100 if self.weights.is_cuda else 1)
+        return max(1, pairs // (atoms * min(atoms, 100)))
+
+    def graph(self, numbers: Array, positions: Tensor) -> Graph:
+        return build_graph(self.species(numbers), positions, self.prior.cutoffs)
+
+    def to_descriptors(self, invariants: Tensor, species: Tensor) -> Tensor:
+        element = nn.functional.one_hot(species, len(self.offsets))
+        return torch.cat([(invariants - self.shift) * self.scale, 0.5 * element], 1)
+
+    def features(self, graph: Graph, count: int) -> tuple[Tensor, Tensor]:
+        """Summed features [structures, features] and descriptors [structures, atoms, ...]."""
+        invariants = self.body(graph)
+        flat = self.to_descriptors(invariants, graph.species)
+        descriptors = flat.unflatten(0, (count, -1))
+        element = 2 * descriptors[:, :, -len(self.offsets) :].detach()
+        pair = invariants[:, : self.body.sizes[0]].unflatten(0, (count, -1))
+        groups = [
+            element.sum(1),
+            (element.mT @ pair).flatten(1),
+            descriptors.sum(1),
+            band_energies(graph, count, self.prior.bonds, self.prior.cutoffs)
+            if self.spec["bands"]
+            else flat.new_zeros(count, 0),
+            similarity(flat, self.centres).unflatten(0, (count, descriptors.shape[1])).sum(1),
+        ]
+        return torch.cat(groups, 1), descriptors
+
+    def binding(self, numbers: Array, positions: Tensor) -> Tensor:
+        """[structures] energies without the offsets, which float32 could not hold."""
+        graph, count = self.graph(numbers, positions), len(positions)
+        return self.prior(graph).view(count, -1).sum(1) + self.features(graph, count)[0] @ self.weights
+
+    def energy_and_forces(self, numbers: Array, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """Float64 energies [structures] and forces [structures, atoms, 3]."""
+        energies, forces = [], []
+        for chunk in positions.detach().split(self.chunk_size(len(numbers))):
+            energy = self.binding(numbers, chunk.requires_grad_())
+            forces.append(-torch.autograd.grad(energy.sum(), chunk)[0])
+            energies.append(energy.detach().double())
+        return torch.cat(energies) + self.offset(numbers), torch.cat(forces)
+
+    @torch.no_grad()
+    def assess(self, numbers: Array, positions: Array) -> dict[str, Array]:
+        """Energies, descriptors and the posterior for [structures, atoms, 3].
+
+        The energies' covariance is `factors @ factors.T + diag(novelty)`. Novelty is the
+        variance of environments that no centre resembles, which the weights cannot express.
+        """
+        parts = []
+        for chunk in self.tensor(positions).split(self.chunk_size(len(numbers))):
+            graph = self.graph(numbers, chunk)
+            features, descriptors = self.features(graph, len(chunk))
+            energies = self.prior(graph).view(len(chunk), -1).sum(1) + features @ self.weights
+            explained = features[:, features.shape[1] - len(self.centres) :] @ self.whitening.T
+            novelty = similarity(descriptors, descriptors).sum((1, 2)) - (explained**2).sum(1)
+            parts.append((energies, descriptors, features @ self.spread, novelty.clamp(min=0)))
+        energies, descriptors, factors, novelty = map(torch.cat, zip(*parts, strict=True))
+        results = {
+            "energies": energies + self.offset(numbers),
+            "descriptors": descriptors,
+            "factors": factors,
+            "novelty": self.amplitudes[-3] ** 2 * novelty,
+        }
+        return {name: value.cpu().numpy() for name, value in results.items()}
+
+    def fast(self) -> Self:
+        twin = copy.deepcopy(self).float()
+        twin.offsets = self.offsets
+        return twin
+
+    def save(self, path: Path) -> None:
+        arrays = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+        write_arrays(path, "gnn", arrays, {"spec": self.spec, "body_trained_on": self.body_trained_on})
+
+    @classmethod
+    def load(cls, path: Path, device: str = "auto") -> Self:
+        arrays, meta = read_arrays(path, "gnn")
+        state = {name: torch.as_tensor(array) for name, array in arrays.items()}
+        model = cls(meta["spec"], {name: state[f"body.{name}"] for name in ("harmonics", "coupling")})
+        for name, _ in list(model.named_buffers(recurse=False)):
+            setattr(model, name, state[name])  # their sizes depend on the training set
+        model.load_state_dict(state)
+        model.body_trained_on = meta["body_trained_on"]
+        return model.to(choose_device(device))
+
+
+def similarity(a: Tensor, b: Tensor) -> Tensor:
+    """The rational quadratic kernel 1 / (1 + |a − b|²), whose long tail spans length scales."""
+    left = torch.cat([a, (a * a).sum(-1, keepdim=True) + 1, torch.ones_like(a[..., :1])], -1)
+    right = torch.cat([-2 * b, torch.ones_like(b[..., :1]), (b * b).sum(-1, keepdim=True)], -1)
+    return (left @ right.mT).reciprocal()

@@ -1,0 +1,106 @@
+"""Labels as rows of a linear problem: one for an energy, one for a force along a direction."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from luciola.structures.frame import Array, Frame
+from luciola.surrogates.gnn.model import GNN
+
+_STEP = 1e-6  # Å, of the float64 finite differences
+_ATOM_ROWS = 80_000  # force rows × atoms; bounds the time of a fit
+_FEWEST_DIRECTIONS = 2
+_WINDOW = 0.1  # eV per atom above the best label at which the noise has doubled
+_FORCE = 1.0  # eV/Å, likewise
+
+
+@dataclass(frozen=True)
+class Group:
+    """The frames of one composition."""
+
+    numbers: Array
+    positions: Tensor  # [frames, atoms, 3]
+    energies: Tensor  # [frames]
+    forces: Tensor  # [frames, atoms, 3]
+    energy_noise: Tensor  # [frames], relative
+    force_noise: Tensor  # [frames], relative; infinite without forces
+    directions: list[Tensor]  # per frame [rows, 3 × atoms], orthonormal
+
+
+def group_frames(model: GNN, frames: Sequence[Frame], rng: Generator) -> list[Group]:
+    """Weigh labels by relevance: a search needs the low, nearly relaxed structures right."""
+    by_composition = defaultdict(list)
+    for frame in frames:
+        by_composition[frame.numbers.tobytes()].append(frame)
+    groups = []
+    for members in by_composition.values():
+        atoms = len(members[0].numbers)
+        energies = np.array([frame.energy for frame in members])
+        excess = (energies - energies.min()) / (atoms * _WINDOW)
+        strain = np.array([frame.rms_force for frame in members]) / _FORCE
+        noise = np.sqrt(1 + excess**2 + strain**2)
+        has_forces = np.array([frame.forces is not None for frame in members])
+        forces = [np.zeros((atoms, 3)) if f.forces is None else f.forces for f in members]
+        rows = _share_rows(noise, 3 * atoms, _ATOM_ROWS * len(members) / len(frames) / atoms)
+        groups.append(
+            Group(
+                members[0].numbers,
+                model.tensor(np.array([frame.positions for frame in members])),
+                model.tensor(energies),
+                model.tensor(np.array(forces)),
+                model.tensor(noise * np.sqrt(atoms)),
+                model.tensor(np.where(has_forces, noise, np.inf)),
+                [model.tensor(_directions(3 * atoms, n, rng)) for n in rows * has_forces],
+            )
+        )
+    return groups
+
+
+def _share_rows(noise: Array, components: int, allowed: float) -> Array:
+    """All force components while that is affordable, then the most for the relevant frames."""
+    levels = np.geomspace(1e-3, 1e4, 200)[:, None]
+    rows = np.clip(levels * components / noise, _FEWEST_DIRECTIONS, components).astype(int)
+    return rows[max(int((rows.sum(1) <= allowed).sum()) - 1, 0)]
+
+
+def _directions(components: int, count: int, rng: Generator) -> Array:
+    if count == components:
+        return np.eye(components)
+    return np.linalg.qr(rng.normal(size=(components, count)))[0].T
+
+
+def rows(groups: list[Group], energies: list[Tensor], forces: list[Tensor]) -> Tensor:
+    """[rows] from each group's energies and forces: energy rows first, each over its noise."""
+    parts = [energy / group.energy_noise for group, energy in zip(groups, energies, strict=True)]
+    for group, force in zip(groups, forces, strict=True):
+        scaled = force.flatten(1) / group.force_noise[:, None]
+        parts += [directions @ f for directions, f in zip(group.directions, scaled, strict=True)]
+    return torch.cat(parts)
+
+
+@torch.no_grad()
+def design_matrix(model: GNN, groups: list[Group]) -> Tensor:
+    """[rows, features] in the order of `rows`.
+
+    A finite difference costs one forward pass for each row, a third of what automatic
+    differentiation needs, and is right to six digits.
+    """
+    energy_rows, force_rows = [], []
+    for group in groups:
+        for index, directions in enumerate(group.directions):
+            start = group.positions[index : index + 1]
+            batch = torch.cat([start, start + _STEP * directions.view(-1, *start.shape[1:])])
+            features = torch.cat(
+                [
+                    model.features(model.graph(group.numbers, chunk), len(chunk))[0]
+                    for chunk in batch.split(model.chunk_size(len(group.numbers)))
+                ]
+            )
+            energy_rows.append(features[:1] / group.energy_noise[index])
+            force_rows.append((features[0] - features[1:]) / (_STEP * group.force_noise[index]))
+    return torch.cat(energy_rows + force_rows)

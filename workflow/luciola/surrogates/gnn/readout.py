@@ -1,0 +1,136 @@
+"""The closed-form fit: Bayesian ridge regression on energies and forces.
+
+The spreads of the weights, both noises and the prior's shape maximise the marginal likelihood.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from luciola.surrogates.gnn.model import GNN, START
+from luciola.surrogates.gnn.observations import Group, design_matrix, rows
+
+_FLOOR = (1.0, 0.003, 0.003, 0.003, 0.01, 0.003, 0.003)  # in the order of START
+_TRUST = 10.0  # observations that the starting values are worth
+# Left alone, the likelihood explains every force and the model extrapolates wildly. So this
+# share of what the prior leaves unexplained is always taken for noise.
+_UNEXPLAINED = 0.25
+
+
+@dataclass(frozen=True)
+class _Problem:
+    design: Tensor  # [rows, features], energy rows first
+    row_counts: list[int]  # of energies and of forces
+    grams: list[Tensor]  # design.T @ design, likewise
+    sizes: list[int]  # of the feature groups
+
+
+class _Posterior:
+    """Of the weights, for given spreads and noises."""
+
+    def __init__(self, problem: _Problem, amplitudes: Tensor) -> None:
+        self.problem, self.amplitudes = problem, amplitudes
+        per_entry = amplitudes.repeat_interleave(
+            torch.tensor(problem.sizes + problem.row_counts, device=amplitudes.device)
+        )
+        self.spreads, self.noises = per_entry[:, None].split([sum(problem.sizes), len(problem.design)])
+        self.information = [g / n**2 for g, n in zip(problem.grams, amplitudes[-2:], strict=True)]
+        precision = self.spreads * sum(self.information) * self.spreads.T
+        precision.diagonal().add_(1)
+        factor = torch.linalg.cholesky(precision)
+        self.root = torch.linalg.solve_triangular(factor, self.spreads[:, 0].diag(), upper=False).T
+
+    def weights(self, targets: Tensor) -> Tensor:
+        """[features, k] for [rows, k]."""
+        return self.root @ (self.root.T @ (self.problem.design.T @ (targets / self.noises**2)))
+
+    def misfit(self, targets: Tensor) -> Tensor:
+        """Weights and residuals in standard deviations; their squares add up to the χ²."""
+        weights = self.weights(targets)
+        left = targets - self.problem.design @ weights
+        return torch.cat([weights / self.spreads, left / self.noises])
+
+    def likelier_amplitudes(self, target: Tensor) -> Tensor:
+        """MacKay's update: each variance is a sum of squares over its degrees of freedom."""
+        problem, covariance = self.problem, self.root @ self.root.T
+        determined = 1 - covariance.diagonal() / self.spreads[:, 0] ** 2
+        freedom = [part.sum() for part in determined.split(problem.sizes)]
+        for count, information in zip(problem.row_counts, self.information, strict=True):
+            freedom.append(count - (covariance * information).sum())
+        parts = self.misfit(target).split(problem.sizes + problem.row_counts)
+        squares = torch.stack([part.square().sum() for part in parts]) * self.amplitudes**2
+        start, floor = target.new_tensor(START), target.new_tensor(_FLOOR)
+        forces = target[problem.row_counts[0] :]
+        floor[-1] = floor[-1].maximum(_UNEXPLAINED * forces.norm() / max(len(forces), 1) ** 0.5)
+        variances = (squares + _TRUST * start**2) / (torch.stack(freedom) + _TRUST)
+        # Half a step: that floor and the prior's shape would otherwise chase each other.
+        return (variances.sqrt().maximum(floor) * self.amplitudes).sqrt()
+
+
+def solve_readout(model: GNN, groups: list[Group]) -> None:
+    """Fit all but the body and the centres, starting from the model's earlier fit."""
+    _fit_offsets(model, groups)
+    design, sizes = design_matrix(model, groups), model.feature_sizes()
+    unwhiten = torch.block_diag(torch.eye(sum(sizes[:-1])).to(design), model.whitening.T)
+    design = design @ unwhiten
+    energy_rows = sum(len(group.energies) for group in groups)
+    counts = [energy_rows, len(design) - energy_rows]
+    problem = _Problem(design, counts, [part.T @ part for part in design.split(counts)], sizes)
+
+    residual = partial(_residual, model, groups)
+    posterior, shape = _Posterior(problem, model.amplitudes), model.prior.shape
+    target = residual(shape)
+    for _ in range(3 if model.weights.any() else 7):
+        shape, target = _improve_shape(posterior, residual, shape, target)
+        posterior = _Posterior(problem, posterior.likelier_amplitudes(target))
+    model.weights = unwhiten @ posterior.weights(target)[:, 0]
+    model.spread = unwhiten @ posterior.root
+    model.amplitudes, model.prior.shape = posterior.amplitudes, shape
+
+
+def _improve_shape(
+    posterior: _Posterior, residual: Callable[[Tensor], Tensor], shape: Tensor, target: Tensor
+) -> tuple[Tensor, Tensor]:
+    """One Gauss-Newton step on the prior's shape, shortened until it helps."""
+    eye = torch.eye(len(shape)).to(shape)
+    slopes = torch.cat([(residual(shape + 1e-5 * axis) - target) / 1e-5 for axis in eye], 1)
+    jacobian, before = posterior.misfit(slopes), posterior.misfit(target)[:, 0]
+    change = -torch.linalg.solve(jacobian.T @ jacobian + eye, jacobian.T @ before + shape)
+    change /= change.abs().max().clamp(min=1)
+    for length in (1, 0.3, 0.1):
+        trial = (shape + length * change).clamp(-6, 6)
+        trial_target = residual(trial)
+        cost = posterior.misfit(trial_target).square().sum() + trial @ trial
+        if cost < before @ before + shape @ shape:
+            return trial, trial_target
+    return shape, target
+
+
+def _left_by_prior(model: GNN, shape: Tensor, group: Group) -> tuple[Tensor, Tensor]:
+    """The labels' energies and forces, less the prior's."""
+    energies, forces = [], []
+    for chunk in group.positions.split(8 * model.chunk_size(len(group.numbers))):
+        chunk = chunk.detach().requires_grad_()
+        energy = model.prior(model.graph(group.numbers, chunk), shape).view(len(chunk), -1).sum(1)
+        forces.append(-torch.autograd.grad(energy.sum(), chunk)[0])
+        energies.append(energy.detach())
+    return group.energies - torch.cat(energies), group.forces - torch.cat(forces)
+
+
+def _residual(model: GNN, groups: list[Group], shape: Tensor) -> Tensor:
+    """[rows, 1] that the readout has to explain."""
+    left = [_left_by_prior(model, shape, group) for group in groups]
+    energies = [e - model.offset(g.numbers) for g, (e, _) in zip(groups, left, strict=True)]
+    return rows(groups, energies, [forces for _, forces in left])[:, None]
+
+
+def _fit_offsets(model: GNN, groups: list[Group]) -> None:
+    counts, remainders = [], []
+    for group in groups:
+        count = torch.bincount(model.species(group.numbers), minlength=len(model.offsets))
+        counts.append(count / group.energy_noise[:, None])
+        remainders.append(_left_by_prior(model, model.prior.shape, group)[0] / group.energy_noise)
+    model.offsets = torch.linalg.pinv(torch.cat(counts)) @ torch.cat(remainders)

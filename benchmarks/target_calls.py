@@ -22,11 +22,10 @@ PROBLEMS = {  # formula, calculator, lowest known energy
 
 
 def calls_to_minimum(problem: str, batch: int, cutoff: int, seed: int) -> float:
-    from plain_loop import rounds
-
     from luciola.campaign.folder import Folder, accepted
     from luciola.campaign.state import Campaign
     from luciola.settings import parse_settings
+    from plain_loop import rounds
 
     formula, calculator, reference = PROBLEMS[problem]
     config = {
@@ -63,7 +62,10 @@ def main() -> None:
             counts = pool.map(run, range(args.first_seed, args.first_seed + args.seeds), 1)
             shown = " ".join("missed" if math.isinf(n) else str(n) for n in counts)
             seconds = time.perf_counter() - start
-            print(f"{problem}: median {statistics.median(counts)} of {shown} ({seconds:.0f} s)", flush=True)
+            print(
+                f"{problem}: median {statistics.median(counts)} of {shown} ({seconds:.0f} s)",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -2,9 +2,7 @@
 
 import atexit
 import json
-import time
 
-from luciola.campaign import policy
 from luciola.campaign.folder import accepted
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
@@ -56,34 +54,21 @@ def already_running(campaign: Campaign) -> LuciolaError:
 
 
 def claim(campaign: Campaign) -> Lease:
-    """Become the folder's one driver until this process ends, and record the settings."""
+    """Become the folder's one driver until this process ends."""
     lease = acquire(campaign.folder.drivers)
     if lease is None:
         raise already_running(campaign)
     atexit.register(lease.release)
-    if _changed_physics(campaign):
-        # `check` has shown that no call succeeded, so the mended config starts from the top.
-        aside = campaign.folder.root / "abandoned" / f"{time.strftime('%Y%m%d-%H%M%S')}"
-        aside.mkdir(parents=True, exist_ok=True)
-        for name in ("results", "calculations", "rounds"):
-            if (path := campaign.folder.root / name).exists():
-                path.rename(aside / name)
-    campaign.save()
     return lease
 
 
-class Loop:
-    """Tells Snakemake what to ask for next, without looking at finished rounds."""
-
-    def __init__(self, campaign: Campaign) -> None:
-        self.campaign = campaign
-        self.resumed_at = campaign.folder.latest_round()
-
-    def position(self) -> tuple[int, bool]:
-        """The latest planned round, and whether the campaign ends with it."""
-        index = self.campaign.folder.latest_round()
-        if index < 0:
-            return index, False
-        plan = self.campaign.plan(index)
-        failed_just_now = plan.reason == policy.TARGET_FAILED and index > self.resumed_at
-        return index, failed_just_now or policy.is_finished(self.campaign.settings, plan)
+def set_aside_failures(campaign: Campaign) -> None:
+    """Clear the way for a config whose physics was mended after every call had failed."""
+    if _changed_physics(campaign):
+        lease = claim(campaign)
+        aside = campaign.folder.root / "abandoned" / str(lease.number)
+        aside.mkdir(parents=True)
+        for name in ("results", "calculations", "rounds", "settings.json"):
+            if (path := campaign.folder.root / name).exists():
+                path.rename(aside / name)
+        lease.release()

@@ -1,6 +1,7 @@
 """Where a campaign keeps what. The rules take their file patterns from here too."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,10 +52,14 @@ class Folder:
         indices = sorted((int(name) for name in names if name.isdigit()), reverse=True)
         return next((index for index in indices if self.path(PLAN, index).exists()), -1)
 
-    def calls(self, through: int) -> list[Frame]:
+    def calls(self, through: int, also: Iterable[Frame] = ()) -> list[Frame]:
         """Every call of rounds 0 to `through`, in order. Those without an error are the labels."""
         files = (self.path(CALLS, index) for index in range(through + 1))
-        return judge([call for file in files for call in read_frames(file)])
+        return judge([*(call for file in files for call in read_frames(file)), *also])
+
+    def last_collected(self) -> int:
+        index = self.latest_round()
+        return index if index < 0 or self.path(CALLS, index).exists() else index - 1
 
 
 def accepted(calls: list[Frame]) -> list[Frame]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from luciola.campaign.folder import Folder
+from luciola.campaign.folder import Folder, round_name
 from luciola.campaign.state import Campaign
 from luciola.store.frames import read_frames, write_frames
 from luciola.store.lease import Lease, acquire, leases
@@ -31,8 +31,9 @@ def _call_name(step: int) -> str:
     return f"call-{step:03d}"
 
 
-def finished_calls(folder: Folder, prefix: str = "") -> Iterator[Frame]:
-    """Calls of the jobs whose name starts with `prefix`, collected or not."""
+def finished_calls(folder: Folder, index: int | None = None) -> Iterator[Frame]:
+    """The calls of one round or of all, collected or not."""
+    prefix = "" if index is None else f"{round_name(index)}-"
     for path in sorted(folder.calculations.glob(f"{prefix}*/call-*.h5")):
         yield from read_frames(path)
 
@@ -69,7 +70,9 @@ class Journal:
         while True:
             step = len(self.calls)
             if not self._result(step).exists():
-                self._record(replace(self._request, positions=positions, purpose=purpose, step=step))
+                self._record(
+                    replace(self._request, positions=positions, purpose=purpose, step=step)
+                )
             self.calls += read_frames(self._result(step))
             if not self.calls[-1].error.startswith(_DIED):
                 return judge(self.calls)[-1]

@@ -22,7 +22,11 @@ def label(campaign: Campaign, index: int, job: int) -> None:
             if plan.action == "verify":
                 rng = campaign.rng(index, f"verify {job}")
                 minimum = Verifier(
-                    campaign.cluster, journal.evaluate, settings.verification, plan.hessians[job], rng
+                    campaign.cluster,
+                    journal.evaluate,
+                    settings.verification,
+                    plan.hessians[job],
+                    rng,
                 ).run(request.positions)
             else:
                 journal.evaluate(request.positions, request.purpose)

@@ -21,7 +21,10 @@ from luciola.surrogates.gnn.training import fit
 def train(campaign: Campaign, index: int) -> None:
     """Fit the surrogate to all labels so far, starting from the last round's."""
     cluster, settings, folder = campaign.cluster, campaign.settings.surrogate, campaign.folder
-    spec, earlier = describe(cluster.numbers, cluster.radii, settings), folder.path(MODEL, index - 1)
+    spec, earlier = (
+        describe(cluster.numbers, cluster.radii, settings),
+        folder.path(MODEL, index - 1),
+    )
     model = GNN.load(earlier, settings.device) if earlier.exists() else None
     if model is None or model.spec != spec:
         model = GNN(spec).to(choose_device(settings.device))

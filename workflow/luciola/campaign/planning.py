@@ -21,7 +21,11 @@ def seed(campaign: Campaign) -> None:
     batch = initial_structures(cluster, count, campaign.rng(0, "seed"))
     frames = [Frame(cluster.numbers, positions, purpose="initial") for positions in batch]
     allotment = policy.search_allotment(settings, 0, count)
-    _publish(campaign, 0, Plan("search", allotment=allotment, limits=policy.limits(settings), frames=frames))
+    _publish(
+        campaign,
+        0,
+        Plan("search", allotment=allotment, limits=policy.limits(settings), frames=frames),
+    )
 
 
 def select(campaign: Campaign, index: int) -> None:
@@ -31,7 +35,9 @@ def select(campaign: Campaign, index: int) -> None:
     arrays, outlook = read_arrays(folder.path(CANDIDATES, index - 1), "candidates")
     plan, candidates = Plan(**outlook, calls_before=len(calls)), from_tables(arrays)
     if plan.action == "search":
-        count = min(settings.selection.batch, policy.search_calls_left(settings, len(calls), plan.since))
+        count = min(
+            settings.selection.batch, policy.search_calls_left(settings, len(calls), plan.since)
+        )
         frames = select_batch(
             campaign.cluster,
             candidates,

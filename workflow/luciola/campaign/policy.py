@@ -54,7 +54,9 @@ def search_allotment(settings: Settings, used: int, jobs: int) -> int:
     return min(1 + settings.target.retries, (settings.budget.target_calls - used) // max(jobs, 1))
 
 
-def verification_shares(settings: Settings, calls: Sequence[Frame], since: int, waiting: int) -> tuple[int, int]:
+def verification_shares(
+    settings: Settings, calls: Sequence[Frame], since: int, waiting: int
+) -> tuple[int, int]:
     """How many of the waiting isomers to relax now, and the calls for each.
 
     A few converged minima are worth more than many half-relaxed ones. A target too noisy to
@@ -84,11 +86,13 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
     patience = budget.patience or max(
         40, 3 * len(settings.system.numbers), 4 * settings.selection.batch
     )
+    # A few leftover calls are not worth a wait in the queue; verification gets them.
+    smallest_round = 1 if reopened else settings.selection.batch
     if budget.stop_below is not None and lowest <= budget.stop_below:
         reason = "stop_below"
     elif plan.action != "search" and not reopened and plan.reason != "stop_below":
         reason = plan.reason
-    elif search_calls_left(settings, len(calls), since) <= 0:
+    elif 2 * search_calls_left(settings, len(calls), since) < smallest_round:
         reason = "budget"
     elif len(calls) - last_gain >= patience:
         reason = "patience"

@@ -1,8 +1,11 @@
 """A campaign's folder and settings, as every step sees them."""
 
+import gc
 import hashlib
 import json
+import sys
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from luciola.campaign.folder import PLAN, Folder
+from luciola.campaign.folder import PLAN, Folder, round_name
 from luciola.campaign.plan import Plan
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
@@ -74,7 +77,7 @@ class Campaign:
     def calculation_name(self, index: int, positions: Array) -> str:
         """Names a label job by its structure and physics. The round tells retries apart."""
         content = self.theory.encode() + self.cluster.numbers.tobytes() + positions.tobytes()
-        return f"{index:04d}-{hashlib.sha256(content).hexdigest()[:12]}"
+        return f"{round_name(index)}-{hashlib.sha256(content).hexdigest()[:12]}"
 
     def plan(self, index: int) -> Plan:
         return Plan.load(self.folder.path(PLAN, index))
@@ -82,3 +85,13 @@ class Campaign:
     def rng(self, index: int, step: str) -> np.random.Generator:
         """Random numbers that depend on nothing but the seed, the round and the step."""
         return np.random.default_rng([self.settings.seed, index, zlib.crc32(step.encode())])
+
+
+def run_step(step: Callable[..., None]) -> None:
+    """A rule's entry: the campaign is the working directory, and the arguments are numbers."""
+    try:
+        step(Campaign.load(), *map(int, sys.argv[1:]))
+    except LuciolaError as error:
+        sys.exit(f"luciola: {error}")
+    # Tearing torch down takes longer than a small step's work.
+    gc.freeze()

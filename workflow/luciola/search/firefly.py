@@ -11,8 +11,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
-from luciola.settings.model import Search
 from luciola.search.population import Population, Surrogate, relax_population
+from luciola.settings.model import Search
 from luciola.structures import moves
 from luciola.structures.alignment import displacement
 from luciola.structures.cluster import Cluster
@@ -37,7 +37,9 @@ def partners(brightness: Array, fingerprints: Array, absorption: float) -> Array
 def fly(positions: Array, towards: Array, settings: Search, rng: Generator) -> Array:
     """x + β₀ exp(−γ ‖Δx‖²) Δx + α U(−1, 1)"""
     attraction = settings.attraction * np.exp(-settings.absorption * (towards**2).sum())
-    return positions + attraction * towards + settings.random_step * rng.uniform(-1, 1, towards.shape)
+    return (
+        positions + attraction * towards + settings.random_step * rng.uniform(-1, 1, towards.shape)
+    )
 
 
 @dataclass(frozen=True)
@@ -109,4 +111,6 @@ class Firefly:
     def _survivors(self, population: Population) -> Population:
         order = np.argsort(population.lower_confidence_bound(self.exploration), kind="stable")
         order = order[[self.cluster.is_intact(population.positions[i]) for i in order]]
-        return population[order[distinct(self.cluster, population.positions[order], self.settings.agents)]]
+        return population[
+            order[distinct(self.cluster, population.positions[order], self.settings.agents)]
+        ]

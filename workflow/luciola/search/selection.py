@@ -41,7 +41,10 @@ def select_batch(
         positions, energy = candidates[index].positions, energies[index]
         earlier = [calls[i] for i in known.matches(positions)]
         labelled = [call.energy for call in earlier if not call.error]
-        if len(earlier) >= _LABELS_PER_ISOMER or min(labelled, default=np.inf) < energy + _WORTH_REFINING:
+        if (
+            len(earlier) >= _LABELS_PER_ISOMER
+            or min(labelled, default=np.inf) < energy + _WORTH_REFINING
+        ):
             continue
         if earlier and not labelled:  # the same geometry would fail in the same way
             positions = positions + rng.normal(0, 0.005 * cluster.bond, positions.shape)

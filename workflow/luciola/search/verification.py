@@ -18,9 +18,9 @@ from luciola.structures.frame import Array, Frame, largest_force
 Evaluate = Callable[[Array, str], Frame]
 
 _KICK_ENERGY = 0.001  # eV in each vibration
-_KICK, _MAX_MOVE, _PROBE = 0.04, 0.12, 0.02  # bond lengths
-_FLAT = 0.01  # eV/Å²; a curvature above minus this is not told from noise
-_ENERGY_NOISE = 1e-4  # eV
+_KICK, _MAX_MOVE, _PROBE = 0.04, 0.12, 0.012  # bond lengths
+_FIRM = 0.25  # share of the assumed stiffness that the target must show
+_ENERGY_NOISE, _GAIN = 1e-4, 1e-3  # eV
 
 
 def vibrations(positions: Array) -> Array:
@@ -31,14 +31,6 @@ def vibrations(positions: Array) -> Array:
     basis, sizes, _ = np.linalg.svd(np.array(shifts + turns).T)
     # A nearly straight chain has two bends, not one bend and a turn about its axis.
     return basis[:, (sizes > 0.05 * sizes[0]).sum() :]
-
-
-def _stable_modes(hessian: Array, positions: Array) -> tuple[Array, Array]:
-    """Stiffnesses, all made positive and softest first, and their [coordinates, modes]."""
-    basis = vibrations(positions)
-    values, vectors = np.linalg.eigh(basis.T @ hessian @ basis)
-    values = np.abs(values)
-    return np.maximum(values, max(0.01 * values.mean(), 1e-3)), basis @ vectors
 
 
 def _forces(frame: Frame) -> Array:
@@ -54,18 +46,26 @@ class Verifier:
     hessian: Array  # [coordinates, coordinates]; learns from every step
     rng: Generator
 
+    def __post_init__(self) -> None:
+        self._typical = max(float(np.abs(self.hessian.diagonal()).mean()), 0.05)
+
     def run(self, start: Array) -> Frame | None:
         """The minimum, or None if the relaxation is stuck."""
-        stiffness, modes = _stable_modes(self.hessian, start)
+        stiffness, modes = self._modes(start)
         self.hessian = modes * stiffness @ modes.T
-        point: Frame | None = self._kick(start, stiffness, modes)
-        while point is not None and (point := self._descend(point)) is not None:
-            downhill = self._downward_curvature(point)
-            lower = point if downhill is None else self._slide(point, downhill)
+        point = self._descend(self._kick(start, stiffness, modes))
+        while point is not None and (suspect := self._suspect_direction(point, start)) is not None:
+            lower = self._leave(point, suspect)
             if lower is point:
-                return point
+                break
             point = lower
-        return None
+        return point
+
+    def _modes(self, positions: Array) -> tuple[Array, Array]:
+        """Stiffnesses, made positive and kept in a sane range, and their [coordinates, modes]."""
+        basis = vibrations(positions)
+        values, vectors = np.linalg.eigh(basis.T @ self.hessian @ basis)
+        return np.abs(values).clip(0.01 * self._typical, 20 * self._typical), basis @ vectors
 
     def _limited(self, move: Array, longest: float) -> Array:
         return move * min(1, longest * self.cluster.bond / (largest_force(move) or 1))
@@ -85,13 +85,14 @@ class Verifier:
                 return frame
         return None
 
-    def _descend(self, point: Frame) -> Frame | None:
+    def _descend(self, point: Frame | None) -> Frame | None:
         """Quasi-Newton steps within a trust radius, down to the force threshold."""
         radius = _MAX_MOVE
-        while point.max_force > self.settings.fmax:
+        while point is not None and point.max_force > self.settings.fmax:
             if radius < 1e-5:
                 return None
-            stiffness, modes = _stable_modes(self.hessian, point.positions)
+            stiffness, modes = self._modes(point.positions)
+            self.hessian = modes * stiffness @ modes.T
             move = self._limited(modes @ (_forces(point) @ modes / stiffness), radius)
             trial = self._try(point.positions, move)
             if trial is not None:
@@ -114,19 +115,21 @@ class Verifier:
         self.hessian = self.hessian + np.outer(change, change) / (move @ change)
         self.hessian -= np.outer(expected, expected) / assumed
 
-    def _downward_curvature(self, point: Frame) -> Array | None:
-        """A unit direction in which the target curves down, by Lanczos steps of one call each.
+    def _suspect_direction(self, point: Frame, start: Array) -> Array | None:
+        """A direction in which the target may curve down, by Lanczos steps of one call each.
 
         In coordinates where the assumed Hessian is the identity, an unstable mode is the one
-        outlier. The leftover force points at it, since the relaxation has removed the rest.
+        outlier. The leftover force points at it, and so does the part of the kick that the
+        relaxation did not undo. Probing ends once the target agrees with that Hessian.
         """
-        stiffness, modes = _stable_modes(self.hessian, point.positions)
+        stiffness, modes = self._modes(point.positions)
         stretch = modes / np.sqrt(stiffness)
-        guess = _forces(point) @ stretch
-        guess /= np.linalg.norm(guess) or 1
-        guess[0] += np.copysign(0.5, guess[0])
+        guess = np.eye(len(stiffness))[0]
+        kept = (point.positions - start).ravel() @ modes * np.sqrt(stiffness)
+        for hint in (kept, _forces(point) @ stretch):
+            guess += hint / np.copysign(np.linalg.norm(hint) or 1, hint @ guess)
         tried, images = np.zeros((2, 0, len(guess)))
-        misses = 0
+        misses, suspect = 0, None
         while len(tried) < min(self.settings.probes, len(guess)) and misses < 10:
             guess = guess + 1e-3 * np.linalg.norm(guess) * self.rng.normal(size=len(guess))
             guess -= guess @ tried.T @ tried
@@ -138,20 +141,34 @@ class Verifier:
                 misses += 1
                 continue
             tried = np.vstack([tried, guess])
-            guess = (_forces(point) - _forces(probe)) @ stretch / length
-            images = np.vstack([images, guess])
+            images = np.vstack([images, (_forces(point) - _forces(probe)) @ stretch / length])
             values, vectors = np.linalg.eigh((tried @ images.T + images @ tried.T) / 2)
-            direction = stretch @ (vectors[:, 0] @ tried)
-            if values[0] < -_FLAT * (direction @ direction):
-                return direction / np.copysign(np.linalg.norm(direction), _forces(point) @ direction)
-        return None
-
-    def _slide(self, point: Frame, direction: Array) -> Frame:
-        """Ever longer steps along `direction`, for as long as they lead down."""
-        lowest = point
-        for length in 2 * _PROBE * self.cluster.bond * 2.0 ** np.arange(4):
-            trial = self._try(point.positions, length * direction)
-            if trial is not None and trial.energy >= lowest.energy:
+            lowest = vectors[:, 0] @ tried
+            guess = vectors[:, 0] @ images - values[0] * lowest
+            doubt = np.linalg.norm(guess)
+            if len(tried) > 1 and values[0] - 3 * doubt > _FIRM:
+                return None
+            suspect = None if values[0] - doubt > _FIRM else stretch @ lowest
+            if values[0] < -doubt:
                 break
-            lowest = trial or lowest
-        return lowest
+        return suspect
+
+    def _leave(self, point: Frame, direction: Array) -> Frame | None:
+        """Push along `direction` and relax: a lower point, or `point` if the cluster returns.
+
+        A straight step stretches bonds, so it may go uphill even from a saddle point.
+        """
+        move = direction / np.copysign(largest_force(direction), _forces(point) @ direction)
+        move *= _MAX_MOVE * self.cluster.bond
+        pushed = point
+        for _ in range(3):
+            # Held stiff along the push at first, or the stretched bonds would just pull it back.
+            self.hessian = self.hessian + self._typical * np.outer(move, move) / (move @ move)
+            starts = (self._try(pushed.positions, share * move) for share in (1, 0.9, 0.7, 0.5))
+            relaxed = self._descend(next(filter(None, starts), None))
+            if relaxed is None or relaxed.energy < point.energy - _GAIN:
+                return relaxed
+            if (relaxed.positions - pushed.positions).ravel() @ move < 0.5 * move @ move:
+                break
+            pushed = relaxed
+        return point

@@ -41,7 +41,10 @@ class Section(BaseModel):
     @classmethod
     def _no_yes_or_no(cls, value: Any, info: ValidationInfo) -> Any:
         # pydantic would take `yes` for the number 1
-        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
             raise ValueError("YAML reads this as true or false; give a number, or quote the text")
         return value
 
@@ -176,7 +179,7 @@ class Verification(Section):
     """How many of the best distinct isomers are relaxed on the target."""
     fmax: float = Field(0.02, gt=0)
     """Largest force on an atom of a converged minimum, in eV/Å."""
-    probes: int = Field(3, ge=0, le=1500)
+    probes: int = Field(6, ge=0, le=1500)
     """Most calls spent on one relaxed isomer in search of a downward curvature."""
 
 

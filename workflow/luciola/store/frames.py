@@ -17,9 +17,15 @@ _FRAME = np.dtype([("atoms", "i8"), ("cell", "f8", (3, 3)), ("pbc", "?", 3), *_S
 _ATOM = np.dtype([("number", "u1"), ("position", "f8", 3), ("force", "f8", 3), ("fixed", "?")])
 
 
+def _storable(value: Any) -> Any:
+    """A calculator's message may hold bytes that HDF5's strings cannot."""
+    return value.replace("\0", " ").encode(errors="replace") if isinstance(value, str) else value
+
+
 def to_tables(frames: Sequence[Frame]) -> dict[str, Array]:
     rows = [
-        (len(f.numbers), f.cell, f.pbc, *(getattr(f, name) for name, _ in _SCALARS)) for f in frames
+        (len(f.numbers), f.cell, f.pbc, *(_storable(getattr(f, name)) for name, _ in _SCALARS))
+        for f in frames
     ]
     table = np.array(rows, _FRAME)
     atoms = np.zeros(table["atoms"].sum(), _ATOM)
@@ -32,7 +38,7 @@ def to_tables(frames: Sequence[Frame]) -> dict[str, Array]:
 
 def from_tables(arrays: dict[str, Array]) -> list[Frame]:
     table = arrays["frames"]
-    columns = {
+    columns: dict[str, list[Any]] = {
         name: [v.decode() if isinstance(v, bytes) else v for v in table[name].tolist()]
         for name, _ in _SCALARS
     }

@@ -13,7 +13,8 @@ from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 
 _NEIGHBOUR_RANGE, _RANGE_STEP, _TRIANGLE_TOLERANCE = 3.0, 0.5, 0.5  # Å
-_TRIANGLES = 6  # like environments tie, and only the whole structure can tell them apart
+# Like environments tie, and only the whole structure can tell them apart.
+_ANCHORS, _TRIANGLES = 3, 4
 _FORBIDDEN = 1e9
 
 
@@ -22,14 +23,14 @@ def displacement(
 ) -> Array:
     """[atoms, 3] vectors that take each atom of `a` to its partner in the aligned `b`."""
     unlike = np.where(cluster.alike, cdist(descriptors_a, descriptors_b), _FORBIDDEN)
-    i, j = (int(k) for k in np.unravel_index(unlike.argmin(), unlike.shape))
-    a, b = a - a[i], b - b[j]
-    rotations = [
-        _triad(*b[in_b]).T @ np.diag([1, 1, hand]) @ _triad(*a[in_a])
-        for in_a, in_b in _triangles(a, b, i, j, unlike)
-        for hand in (1, -1)
-    ]
-    trials = [_assign(cluster, a, b @ rotation) for rotation in rotations or [np.eye(3)]]
+    trials = []
+    for pair in np.argsort(unlike, axis=None)[:_ANCHORS].tolist():
+        i, j = divmod(pair, len(b))
+        around_a, around_b = a - a[i], b - b[j]
+        in_a, in_b = _triangles(around_a, around_b, i, j, unlike)
+        from_b, to_a = _triads(around_b[in_b]).mT, _triads(around_a[in_a])
+        rotations = [*(from_b @ to_a), *(from_b * [1, 1, -1] @ to_a)] or [np.eye(3)]
+        trials += [_assign(cluster, a, around_b @ rotation + a[i]) for rotation in rotations]
     partner = min(trials, key=lambda trial: ((trial - a) ** 2).sum())
     a, partner = a - a.mean(0), partner - partner.mean(0)
     left, _, right = np.linalg.svd(partner.T @ a)
@@ -45,8 +46,8 @@ def _neighbours(positions: Array, atom: int) -> Array:
     return np.argsort(distances)[: min((distances < reach).sum(), 14)]
 
 
-def _triangles(a: Array, b: Array, i: int, j: int, unlike: Array) -> list[tuple[Array, Array]]:
-    """Two neighbours of `i` and two of `j` that form like triangles, most similar first."""
+def _triangles(a: Array, b: Array, i: int, j: int, unlike: Array) -> tuple[Array, Array]:
+    """[matches, 2] neighbours of `i` and of `j` that form like triangles, most similar first."""
     in_a, in_b = (
         near[np.argwhere(~np.eye(len(near), dtype=bool))]
         for near in (_neighbours(a, i), _neighbours(b, j))
@@ -62,14 +63,16 @@ def _triangles(a: Array, b: Array, i: int, j: int, unlike: Array) -> list[tuple[
     cost[misfit > _TRIANGLE_TOLERANCE] = _FORBIDDEN
     # Three atoms in a line fix no rotation, but are all that a chain offers.
     cost[np.linalg.norm(np.cross(a[in_a[:, 0]], a[in_a[:, 1]]), axis=1) < 0.3] += _FORBIDDEN / 2
-    best = np.unravel_index(np.argsort(cost, axis=None)[:_TRIANGLES], cost.shape)
-    return [(in_a[p], in_b[q]) for p, q in zip(*best, strict=True) if cost[p, q] < _FORBIDDEN]
+    p, q = np.unravel_index(np.argsort(cost, axis=None)[:_TRIANGLES], cost.shape)
+    allowed = cost[p, q] < _FORBIDDEN
+    return in_a[p[allowed]], in_b[q[allowed]]
 
 
-def _triad(first: Array, second: Array) -> Array:
-    """Orthonormal rows: along `first`, then in the plane of both vectors, then normal to it."""
-    axes, triangle = np.linalg.qr(np.stack([first, second], 1), mode="complete")
-    return (axes * [*np.copysign(1, triangle.diagonal()), 1]).T
+def _triads(pairs: Array) -> Array:
+    """[n, 2, 3] -> [n, 3, 3] rows: along the first vector, in the plane of both, and normal."""
+    axes, triangles = np.linalg.qr(pairs.mT, mode="complete")
+    axes[:, :, :2] *= np.copysign(1, triangles.diagonal(0, 1, 2))[:, None]
+    return axes.mT
 
 
 def _assign(cluster: Cluster, a: Array, b: Array) -> Array:

@@ -9,9 +9,9 @@ _MAX_STEPS = 300
 _SLACK = 1.02  # springs approach their rest length slowly, so they aim a little beyond it
 
 
-def overlapping(cluster: Cluster, positions: Array, limit: float) -> Array:
-    """[...] whether any pair is closer than `limit` bond lengths."""
-    return (pair_distances(positions) < limit * cluster.bonds).any((-1, -2))
+def overlapping(cluster: Cluster, positions: Array, limit: float) -> bool:
+    """Whether any pair is closer than `limit` bond lengths."""
+    return bool((pair_distances(positions) < limit * cluster.bonds).any())
 
 
 def push_apart(cluster: Cluster, batch: Array, limit: float, box: Array | None = None) -> Array:

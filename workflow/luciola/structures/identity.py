@@ -39,7 +39,7 @@ class Catalogue:
         limit = tolerance * self._cluster.bond
         rows = self._rows(positions)
         near = np.abs(np.array(self._outlines) - self._outline(rows)).max(1) <= limit
-        return [int(i) for i in np.flatnonzero(near) if self._pair_off(rows, i, limit)]
+        return [i for i in np.flatnonzero(near).tolist() if self._pair_off(rows, i, limit)]
 
     def add_if_new(self, positions: Array) -> bool:
         if new := not self.matches(positions):

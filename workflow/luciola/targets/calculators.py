@@ -105,7 +105,9 @@ class Xtb(AseTarget):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         typed = str(self.options["method"])
-        spelt = [name for name in self._METHODS if typed.lower() in (name.lower(), name[:-4].lower())]
+        spelt = [
+            name for name in self._METHODS if typed.lower() in (name.lower(), name[:-4].lower())
+        ]
         if not spelt:
             advice = unknown_name(typed, self._METHODS)
             raise LuciolaError(f"target.options.method: {typed!r} is not available; {advice}")

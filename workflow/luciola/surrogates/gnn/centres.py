@@ -34,7 +34,9 @@ def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
     model.whitening = torch.linalg.solve_triangular(factor, identity, upper=False)
 
 
-def _environments(model: GNN, group: Group, most: int, rng: Generator) -> tuple[Tensor, Tensor, Tensor]:
+def _environments(
+    model: GNN, group: Group, most: int, rng: Generator
+) -> tuple[Tensor, Tensor, Tensor]:
     """Invariants, species and relevance of the atoms of the best frames, and of shaken copies.
 
     The copies give the kernel slopes around each label, for its forces to determine.

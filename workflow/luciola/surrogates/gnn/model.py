@@ -1,7 +1,6 @@
 """The GNN: a physical prior plus a Bayesian linear readout of the network's invariants."""
 
 import copy
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,7 +38,7 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def describe(elements: Sequence[int], radii: Sequence[float], settings: Surrogate) -> dict[str, Any]:
+def describe(elements: Array, radii: Array, settings: Surrogate) -> dict[str, Any]:
     """All that fixes a model's shape. Only a model that has the same can warm-start a fit."""
     by_element = dict(sorted(zip(map(int, elements), map(float, radii), strict=True)))
     shape = settings.model_dump(include=_ARCHITECTURE)
@@ -74,7 +73,9 @@ class GNN(nn.Module):
         if spec["cutoff"]:
             cutoffs = torch.full_like(bonds, spec["cutoff"])
         self.prior = Prior(bonds, cutoffs)
-        self.body = Body(bonds, cutoffs, spec["blocks"], spec["channels"], tables or angular_tables())
+        self.body = Body(
+            bonds, cutoffs, spec["blocks"], spec["channels"], tables or angular_tables()
+        )
         kinds, invariants = len(radii), sum(self.body.sizes)
         self.register_buffer("centres", bonds.new_zeros(0, invariants + kinds))
         features = sum(self.feature_sizes())
@@ -141,7 +142,9 @@ class GNN(nn.Module):
     def binding(self, numbers: Array, positions: Tensor) -> Tensor:
         """[structures] energies without the offsets, which float32 could not hold."""
         graph, count = self.graph(numbers, positions), len(positions)
-        return self.prior(graph).view(count, -1).sum(1) + self.features(graph, count)[0] @ self.weights
+        return (
+            self.prior(graph).view(count, -1).sum(1) + self.features(graph, count)[0] @ self.weights
+        )
 
     def energy_and_forces(self, numbers: Array, positions: Tensor) -> tuple[Tensor, Tensor]:
         """Float64 energies [structures] and forces [structures, atoms, 3]."""
@@ -183,13 +186,17 @@ class GNN(nn.Module):
 
     def save(self, path: Path) -> None:
         arrays = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
-        write_arrays(path, "gnn", arrays, {"spec": self.spec, "body_trained_on": self.body_trained_on})
+        write_arrays(
+            path, "gnn", arrays, {"spec": self.spec, "body_trained_on": self.body_trained_on}
+        )
 
     @classmethod
     def load(cls, path: Path, device: str = "auto") -> Self:
         arrays, meta = read_arrays(path, "gnn")
         state = {name: torch.as_tensor(array) for name, array in arrays.items()}
-        model = cls(meta["spec"], {name: state[f"body.{name}"] for name in ("harmonics", "coupling")})
+        model = cls(
+            meta["spec"], {name: state[f"body.{name}"] for name in ("harmonics", "coupling")}
+        )
         for name, _ in list(model.named_buffers(recurse=False)):
             setattr(model, name, state[name])  # their sizes depend on the training set
         model.load_state_dict(state)

@@ -86,7 +86,9 @@ class Body(nn.Module):
         kinds, components = len(bonds), min(len(bonds), 4)
         waves = torch.outer(torch.arange(kinds) + 0.5, torch.arange(components)).double()
         self.register_buffer("embedding", torch.cos(math.pi * waves / kinds))
-        chosen = [n + BASIS * c for c in range(components) for n in range(CONTRAST if c else RADIAL)]
+        chosen = [
+            n + BASIS * c for c in range(components) for n in range(CONTRAST if c else RADIAL)
+        ]
         self.mix = nn.Parameter(torch.eye(BASIS * components, dtype=torch.float64)[chosen])
 
         pair, width = BASIS * components, len(chosen)

@@ -36,7 +36,9 @@ class _Posterior:
         per_entry = amplitudes.repeat_interleave(
             torch.tensor(problem.sizes + problem.row_counts, device=amplitudes.device)
         )
-        self.spreads, self.noises = per_entry[:, None].split([sum(problem.sizes), len(problem.design)])
+        self.spreads, self.noises = per_entry[:, None].split(
+            [sum(problem.sizes), len(problem.design)]
+        )
         self.information = [g / n**2 for g, n in zip(problem.grams, amplitudes[-2:], strict=True)]
         precision = self.spreads * sum(self.information) * self.spreads.T
         precision.diagonal().add_(1)

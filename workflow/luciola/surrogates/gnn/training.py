@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -43,8 +44,7 @@ def _with_better_body(model: GNN, labels: Sequence[Frame], rng: Generator) -> GN
     if held_out.all():
         return model
     training, validation = (
-        group_frames(model, [labels[i] for i in np.flatnonzero(side)], rng)
-        for side in (~held_out, held_out)
+        group_frames(model, list(compress(labels, side)), rng) for side in (~held_out, held_out)
     )
     before = _with_readout(model, training, rng)
     after = _with_readout(_descend(before, training, rng), training, rng)

@@ -1,0 +1,83 @@
+"""What a round costs beside its calculations, and how that grows with the campaign.
+
+The fixed cost is the CPU time of a whole `luciola run`, with a trivial target and search, over
+its rounds. The long campaign repeats that one's rounds, with shaken structures, 200 times.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from luciola.campaign.folder import CALLS, PLAN
+from luciola.campaign.state import Campaign
+from luciola.store.frames import write_frames
+
+
+def cpu_seconds(*words: str | Path) -> float:
+    def spent() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = spent()
+    subprocess.run([sys.executable, "-m", "luciola", *words], check=True, capture_output=True)
+    return spent() - before
+
+
+def lengthen(campaign: Campaign, rounds: int) -> None:
+    """Overwrite the rounds with `rounds` copies of round 1, the last of them still open."""
+    plan, rng = campaign.plan(1), np.random.default_rng(0)
+    calls = [call for call in campaign.folder.calls(1) if call.round == 1]
+    for path in (campaign.folder.root / "rounds").rglob("*.h5"):
+        path.unlink()
+    for index in range(rounds + 1):
+        frames = [
+            replace(
+                call,
+                round=index,
+                relaxation=f"{index:04d}-{job}",
+                positions=call.positions + rng.normal(0, 0.01, call.positions.shape),
+            )
+            for job, call in enumerate(calls)
+        ]
+        replace(plan, calls_before=index * len(calls), frames=frames).save(
+            campaign.folder.path(PLAN, index)
+        )
+        if index < rounds:
+            write_frames(campaign.folder.path(CALLS, index), frames)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, nargs="+", default=[200, 2000])
+    args = parser.parse_args()
+    settings = {
+        "system": {"formula": "Cu13"},
+        "target": {"calculator": "emt"},
+        "search": {"agents": 8, "generations": 1},
+        "verification": {"isomers": 0},
+        "budget": {"target_calls": 32},
+    }
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        config = root / "config.yaml"
+        config.write_text(json.dumps(settings))
+        total = cpu_seconds("run", config, "--directory", root)
+        rounds = json.loads((root / "results/summary.json").read_text())["rounds"]
+        print(f"a round of 4 labels: {total / rounds:.1f} CPU s (mean of {rounds})")
+        config.write_text(json.dumps(settings | {"budget": {"target_calls": 100_000}}))
+        for length in args.rounds:
+            lengthen(Campaign.load(root), length)
+            dry = cpu_seconds("run", config, "--directory", root, "--", "--dry-run")
+            status = cpu_seconds("status", root)
+            print(f"after {length} rounds: dry run {dry:.1f} CPU s, status {status:.1f} CPU s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,4 @@
+from luciola.campaign.labelling import label
+from luciola.campaign.state import run_step
+
+run_step(label)

@@ -1,0 +1,4 @@
+from luciola.campaign.learning import search
+from luciola.campaign.state import run_step
+
+run_step(search)

@@ -1,0 +1,4 @@
+from luciola.campaign.planning import select
+from luciola.campaign.state import run_step
+
+run_step(select)

@@ -1,0 +1,71 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.emt import EMT
+from ase.optimize import BFGS
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from luciola.campaign.folder import Folder
+from luciola.campaign.state import Campaign
+from luciola.settings import parse_settings
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import Frame
+
+ROOT = Path(__file__).parent.parent
+seeds = st.integers(0, 2**32)
+formulas = st.sampled_from(["Cu2", "Cu3", "Au7", "Cu4Ag5", "Mg5O5", "C6H6", "Ni20", "Pt9Cu9Al9"])
+
+
+def cluster_of(formula):
+    return Cluster.of(np.sort(Atoms(formula).numbers))
+
+
+def emt_label(numbers, positions, **fields):
+    frame = Frame(np.asarray(numbers), np.asarray(positions), **fields)
+    atoms = frame.to_atoms()
+    atoms.calc = EMT()
+    return replace(frame, energy=atoms.get_potential_energy(), forces=atoms.get_forces())
+
+
+def emt_relaxed(numbers, positions, fmax=1e-4):
+    atoms = Atoms(numbers, positions, calculator=EMT())
+    BFGS(atoms, logfile=None).run(fmax, 500)
+    return atoms.positions
+
+
+def disguise(cluster, rng):
+    """A random proper or improper rotation, and an order that keeps the elements in place."""
+    matrix = Rotation.random(rng=rng).as_matrix() * rng.choice([-1, 1])
+    return matrix, np.lexsort([rng.random(len(cluster)), cluster.numbers])
+
+
+def small_config(folder, formula="Cu7", calls=20, options=None, **sections):
+    """A quick campaign whose target, `factories.scripted`, lies beside its config."""
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(Path(__file__).with_name("factories.py"), folder)
+    control = {"control": str(folder / "control")} if options is not None else {}
+    return {
+        "system": {"formula": formula},
+        "target": {
+            "calculator": "ase",
+            "factory": "factories:scripted",
+            "options": control | (options or {}),
+        },
+        "search": {"agents": 10, "generations": 1},
+        "selection": {"batch": 3},
+        "verification": {"isomers": 1},
+        "budget": {"target_calls": calls},
+    } | sections
+
+
+def campaign_in(folder, config):
+    return Campaign(Folder(folder), parse_settings(config, folder))
+
+
+def calls_begun(folder):
+    path = folder / "control/begun"
+    return path.read_text().split() if path.exists() else []

@@ -1,0 +1,62 @@
+"""Running, watching and killing the real command."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+
+
+def command(folder, config, *more):
+    (folder / "config.yaml").write_text(json.dumps(config))
+    words = ["run", folder / "config.yaml", "--directory", folder / "out"]
+    return [sys.executable, "-m", "luciola", *words, *(more or ["--cores", "1"])]
+
+
+def run(words, status=0, timeout=600):
+    done = subprocess.run(words, capture_output=True, text=True, timeout=timeout)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def wait_for(condition, process=None, timeout=300):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline and (process is None or process.poll() is None)
+        time.sleep(0.02)
+
+
+def kill_tree(process):
+    """Freeze first, so that nothing can start a child that the kill would miss."""
+    frozen, waiting = [], [psutil.Process(process.pid)] if process.poll() is None else []
+    while waiting:
+        with suppress(psutil.NoSuchProcess):
+            member = waiting.pop()
+            member.suspend()
+            frozen.append(member)
+            waiting += member.children()
+    for member in frozen:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()
+
+
+@contextmanager
+def killed_afterwards(words):
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        yield process
+    finally:
+        kill_tree(process)
+
+
+def summary_of(folder):
+    return json.loads((folder / "out/results/summary.json").read_text())
+
+
+def order(folder, flag):
+    """Leave an order for `factories.Scripted`."""
+    (folder / "control").mkdir(exist_ok=True)
+    (folder / "control" / flag).touch()

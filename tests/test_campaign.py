@@ -1,0 +1,138 @@
+"""The loop's logic, through the step functions in one process."""
+
+import json
+from dataclasses import replace
+
+import ase.io
+import numpy as np
+import pytest
+from ase.calculators.emt import EMT
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import calls_begun, campaign_in, emt_label, small_config
+from luciola.campaign import planning, policy
+from luciola.campaign.folder import JOB
+from luciola.campaign.labelling import label
+from luciola.campaign.plan import Plan
+from luciola.campaign.progress import failure_message, status
+from luciola.campaign.results import report
+from luciola.structures.frame import Frame
+from plain_loop import rounds
+from test_verification import saddle, softest
+
+
+def run(folder, config):
+    campaign = campaign_in(folder, config)
+    list(rounds(campaign))
+    report(campaign)
+    return campaign, json.loads((folder / "results/summary.json").read_text())
+
+
+def read(folder, name):
+    return ase.io.read(folder / f"results/{name}.extxyz", ":")
+
+
+def test_an_alloy_search_reports_the_targets_own_converged_minima(tmp_path):
+    config = small_config(tmp_path, "CuAg12", 40, {}, search={"agents": 24, "generations": 3})
+    _, summary = run(tmp_path, config | {"name": "<b>x</b>", "verification": {"isomers": 2}})
+    minima, labels = read(tmp_path, "minima"), read(tmp_path, "labels")
+    assert summary["target_calls"] == len(calls_begun(tmp_path)) == len(labels) <= 40
+    assert [a.info["round"] for a in labels] == sorted(a.info["round"] for a in labels)
+    energies = [atoms.get_potential_energy() for atoms in minima]
+    assert len(minima) == 2 and energies == sorted(energies)
+    assert energies[0] == summary["best_energy"] and minima[0].info["converged"]
+    for atoms in minima:
+        assert EMT().get_potential_energy(atoms) == pytest.approx(atoms.get_potential_energy())
+        assert np.abs(atoms.get_forces() - EMT().get_forces(atoms)).max() < 1e-5
+    # The small atom sits at the centre of an icosahedron.
+    assert np.ptp(minima[0].get_distances(0, range(1, 13))) < 0.02
+    assert "<b>" not in (tmp_path / "results/report.html").read_text()
+
+
+def test_a_campaign_that_labels_a_saddle_point_does_not_report_it(tmp_path, monkeypatch):
+    cluster, positions, _ = saddle("flat rhombus")
+    monkeypatch.setattr(planning, "initial_structures", lambda *_: [positions])
+    budget = {"target_calls": 60, "stop_below": 100.0}
+    _, summary = run(tmp_path, small_config(tmp_path, "Cu4", options={}, budget=budget))
+    (minimum,) = read(tmp_path, "minima")
+    assert summary["stop_reason"] == "stop_below" and minimum.info["converged"]
+    assert summary["best_energy"] < emt_label(cluster.numbers, positions).energy - 0.1
+    assert softest(cluster.numbers, minimum.positions) > 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("raise", "SCF did not"), ("nan", "not finite"), ("absurd", "absurd energy")],
+)
+def test_bad_results_are_counted_and_the_search_goes_on(tmp_path, fault, cause):
+    _, summary = run(tmp_path, small_config(tmp_path, "Cu7", 36, {"fault": fault, "share": 0.25}))
+    assert summary["target_calls"] == len(calls_begun(tmp_path)) <= 36
+    assert summary["failed_calls"] == summary["target_calls"] - len(read(tmp_path, "labels")) > 0
+    assert all(cause in failure["error"] for failure in summary["failures"])
+    assert summary["best_energy"] == pytest.approx(6.5876, abs=0.01)  # the pentagonal bipyramid
+
+
+def test_a_target_that_always_fails_stops_the_run_in_its_own_words(tmp_path):
+    config = small_config(tmp_path, "Cu7", 100, {"fault": "raise", "share": 1})
+    campaign, summary = run(tmp_path, config)
+    assert (summary["stop_reason"], summary["best_energy"]) == ("target_failed", None)
+    assert summary["target_calls"] < 12
+    assert "RuntimeError: SCF did not converge" in failure_message(campaign) in status(campaign)
+
+
+@pytest.mark.parametrize("calls", [1, 2, 5])
+def test_even_a_tiny_budget_is_a_ceiling(tmp_path, calls):
+    _, summary = run(tmp_path, small_config(tmp_path, "Cu7", calls, {}))
+    assert 1 <= summary["target_calls"] == len(calls_begun(tmp_path)) <= calls
+    assert summary["minima"] == 1 and not summary["best_converged"]
+
+
+def test_a_dimer_ends_when_there_is_nothing_new_to_label(tmp_path):
+    _, summary = run(tmp_path, small_config(tmp_path, "Cu2", 100, {}))
+    assert summary["stop_reason"] == "exhausted" and summary["best_converged"]
+    assert summary["target_calls"] < 20
+
+
+def test_a_label_job_that_runs_again_repeats_no_call_even_with_a_lower_budget(tmp_path):
+    config = small_config(tmp_path, "Cu7", 20, {})
+    campaign, _ = run(tmp_path, config)
+    index = next(i for i in range(20) if campaign.plan(i).action == "verify")
+    path, begun = campaign.folder.path(JOB, index), calls_begun(tmp_path)
+    content = path.read_bytes()
+    for budget in (20, 1):
+        path.unlink()
+        label(campaign_in(tmp_path, config | {"budget": {"target_calls": budget}}), index, 0)
+        assert path.read_bytes() == content and calls_begun(tmp_path) == begun
+
+
+def settings_with(tmp_path, **sections):
+    least = {"system": {"formula": "Cu5"}, "target": {"calculator": "emt"}}
+    return campaign_in(tmp_path, least | sections).settings
+
+
+def test_patience_ends_the_search_and_a_larger_budget_renews_it(tmp_path):
+    settings = settings_with(tmp_path, budget={"patience": 3})
+    calls = [Frame(np.array([29]), np.zeros((1, 3)), energy=e) for e in (2, 1, 1.5, 0.995, 1.2)]
+    plan = Plan("search", limits=policy.limits(settings), frames=calls[-1:])
+    assert policy.outlook(settings, plan, calls[:4]).action == "search"
+    assert policy.outlook(settings, plan, calls) == policy.Outlook("verify", "patience", 0)
+    stopped = replace(plan, action="stop", reason="patience")
+    assert policy.is_finished(settings, stopped)
+    larger = settings_with(tmp_path, budget={"patience": 3, "target_calls": 200})
+    assert policy.outlook(larger, stopped, calls) == policy.Outlook("search", "", 5)
+
+
+@given(st.integers(1, 300), st.integers(0, 300), st.integers(1, 20), st.integers(0, 9))
+def test_reservations_never_exceed_the_budget(tmp_path_factory, budget, used, batch, isomers):
+    settings = settings_with(
+        tmp_path_factory.getbasetemp(),
+        budget={"target_calls": budget},
+        verification={"isomers": isomers},
+    )
+    left = max(budget - used, 0)
+    jobs = max(min(batch, policy.search_calls_left(settings, used, 0)), 0)
+    assert jobs <= jobs * policy.search_allotment(settings, used, jobs) <= left
+    calls = [Frame(np.array([29]), np.zeros((1, 3)))] * used
+    jobs, allotment = policy.verification_shares(settings, calls, 0, isomers)
+    assert jobs <= jobs * allotment <= left

@@ -1,0 +1,181 @@
+import pickle
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+
+from helpers import cluster_of, disguise, emt_label, emt_relaxed, seeds
+from luciola.errors import LuciolaError
+from luciola.search.population import Population
+from luciola.settings.model import Surrogate
+from luciola.structures.generation import initial_structures
+from luciola.surrogates.gnn import graph, observations, training
+from luciola.surrogates.gnn.model import GNN, describe
+from luciola.surrogates.gnn.training import fit
+
+ALLOY = cluster_of("Cu4Ag4")
+
+
+def labels_of(cluster, count, seed):
+    batch = initial_structures(cluster, count, np.random.default_rng(seed))
+    return [emt_label(cluster.numbers, positions) for positions in batch]
+
+
+def untrained(cluster=ALLOY, **settings):
+    return GNN(describe(cluster.numbers, cluster.radii, Surrogate(**settings)))
+
+
+@cache
+def trained(**settings):
+    return fit(untrained(**settings), labels_of(ALLOY, 12, 0), 1000, np.random.default_rng(0))
+
+
+def predict(model, positions, numbers=ALLOY.numbers):
+    energies, forces = model.energy_and_forces(numbers, model.tensor(np.array(positions)))
+    return energies.cpu().numpy(), forces.cpu().numpy()
+
+
+def errors(model, labels):
+    energies, forces = predict(model, [f.positions for f in labels], labels[0].numbers)
+    return energies - [f.energy for f in labels], forces - [f.forces for f in labels]
+
+
+@pytest.mark.parametrize("blocks", [1, 2, 3])
+@given(seed=seeds)
+def test_energies_are_invariant_and_forces_equivariant(blocks, seed):
+    model, rng = trained(blocks=blocks), np.random.default_rng(seed)
+    positions = initial_structures(ALLOY, 1, rng)[0]
+    matrix, order = disguise(ALLOY, rng)
+    pair = np.array([positions, positions[order] @ matrix + 5])
+    energies, forces = predict(model, pair)
+    assert energies[1] == pytest.approx(energies[0], abs=1e-7)
+    assert forces[1] == pytest.approx(forces[0][order] @ matrix, abs=1e-6)
+    descriptors = model.assess(ALLOY.numbers, pair)["descriptors"]
+    assert descriptors[1] == pytest.approx(descriptors[0][order], abs=1e-7)
+
+
+@given(seeds)
+def test_forces_are_the_slope_of_the_energy(seed):
+    rng = np.random.default_rng(seed)
+    positions, step = initial_structures(ALLOY, 1, rng)[0], rng.normal(0, 1e-5, (8, 3))
+    energies, forces = predict(trained(), [positions - step, positions, positions + step])
+    assert (energies[0] - energies[2]) / 2 == pytest.approx((forces[1] * step).sum(), abs=1e-9)
+
+
+def test_nothing_jumps_at_the_cutoff():
+    cutoff = float(trained().prior.cutoffs[0, 0])
+    pairs = [[[0, 0, 0], [0, 0, cutoff + gap]] for gap in (-1e-5, 1e-5)]
+    energies, forces = predict(trained(), pairs, np.array([29, 29]))
+    assert abs(energies[0] - energies[1]) < 1e-8 and np.abs(forces).max() < 1e-4
+
+
+def test_distant_fragments_add_up(rng):
+    parts = initial_structures(ALLOY, 4, rng)
+    joined = np.concatenate(parts + 50 * np.arange(4)[:, None, None])
+    energies, forces = predict(trained(), parts)
+    energy, force = predict(trained(), [joined], np.tile(ALLOY.numbers, 4))
+    assert energy[0] == pytest.approx(energies.sum(), abs=1e-7)
+    assert force[0] == pytest.approx(np.concatenate(forces), abs=1e-7)
+
+
+def test_padded_neighbour_lists_match_all_pairs(rng, monkeypatch):
+    cluster = cluster_of("Cu30Ag30")
+    batch = initial_structures(cluster, 2, rng)
+    padded = predict(trained(), batch, cluster.numbers)
+    monkeypatch.setattr(graph, "_DENSE_UP_TO", 100)
+    assert predict(trained(), batch, cluster.numbers)[1] == pytest.approx(padded[1], abs=1e-8)
+
+
+def test_messages_carry_news_from_beyond_the_cutoff():
+    chains = np.array([[[0, 0, 0], [0, 0, 2.5], [0, 0, end]] for end in (4.8, 5.2)])
+    for blocks in (1, 2):
+        model = untrained(cutoff=4.0, blocks=blocks)
+        near, far = model.assess(np.array([29] * 3), chains)["descriptors"][:, 0]
+        assert (np.abs(near - far).max() > 1e-8) == (blocks == 2)
+
+
+def test_a_dozen_labels_predict_new_structures_within_the_stated_uncertainty():
+    unseen = labels_of(ALLOY, 20, 1)
+    energy_errors, force_errors = errors(trained(), unseen)
+    assert force_errors.std() < 0.1 * np.std([f.forces for f in unseen])
+    assert np.abs(energy_errors).mean() < 0.1 * np.std([f.energy for f in unseen])
+    batch = np.array([f.positions for f in unseen])
+    sigma = Population(batch, **trained().assess(ALLOY.numbers, batch)).uncertainties
+    assert (np.abs(energy_errors) < 3 * sigma).mean() >= 0.9
+
+
+def test_a_label_lowers_the_uncertainty_around_it(rng):
+    positions = emt_relaxed(ALLOY.numbers, initial_structures(ALLOY, 1, rng)[0], 0.01)
+    labels = [*labels_of(ALLOY, 12, 0), emt_label(ALLOY.numbers, positions)]
+    before, after = (
+        Population(positions[None], **model.assess(ALLOY.numbers, positions[None])).uncertainties
+        for model in (trained(), fit(trained(), labels, 1000, rng))
+    )
+    assert after < 0.6 * before
+
+
+def test_the_energy_rises_steeply_where_atoms_are_closer_than_in_any_label():
+    label = labels_of(ALLOY, 12, 0)[0]
+    outermost = np.linalg.norm(label.positions, axis=1).argmax()
+    anchor, batch = label.positions[outermost], []
+    for gap in np.linspace(1.9, 0.2, 18):
+        batch.append(label.positions.copy())
+        batch[-1][outermost - 1] = anchor * (1 + gap / np.linalg.norm(anchor))
+    energies = predict(trained(), batch)[0]
+    assert (np.diff(energies) > 1).all() and energies[9] > label.energy + 100
+
+
+def test_huge_total_energies_cost_no_precision_in_the_fast_copy(rng):
+    labels = [replace(f, energy=f.energy - 2e6) for f in labels_of(ALLOY, 12, 0)]
+    model, batch = fit(untrained(), labels, 1000, rng), [f.positions for f in labels]
+    assert predict(model.fast(), batch)[0] == pytest.approx(predict(model, batch)[0], abs=2e-3)
+    assert np.abs(errors(model, labels)[0]).max() < 0.1
+
+
+def test_mixed_sizes_and_labels_without_forces_train_one_model(rng, monkeypatch):
+    monkeypatch.setattr(observations, "_ATOM_ROWS", 2000)  # forces along a few directions only
+    labels = labels_of(cluster_of("Cu3Ag3"), 10, 0) + labels_of(cluster_of("Cu6Ag4"), 10, 0)
+    labels += [replace(f, forces=None) for f in labels_of(cluster_of("Cu2Ag5"), 10, 0)]
+    model = fit(untrained(), labels, 1000, rng)
+    assert np.abs(errors(model, labels_of(ALLOY, 10, 1))[0]).mean() < 0.2
+
+
+def test_a_saved_model_loads_without_unpickling(tmp_path, monkeypatch, rng):
+    trained().save(tmp_path / "model.h5")
+    for module, name in [
+        (pickle, "load"),
+        (pickle, "loads"),
+        (pickle, "Unpickler"),
+        (torch, "load"),
+    ]:
+        monkeypatch.setattr(module, name, None)
+    loaded, batch = GNN.load(tmp_path / "model.h5", "cpu"), initial_structures(ALLOY, 2, rng)
+    for name, value in trained().assess(ALLOY.numbers, batch).items():
+        assert loaded.assess(ALLOY.numbers, batch)[name] == pytest.approx(value, abs=1e-9)
+
+
+def test_an_unknown_element_is_named():
+    with pytest.raises(LuciolaError, match="knows Cu, Ag, not Au"):
+        predict(trained(), [[[0, 0, 0], [0, 0, 2.5]]], np.array([29, 79]))
+
+
+def test_the_body_trains_by_itself_once_labels_suffice(rng, monkeypatch):
+    monkeypatch.setattr(training, "_STEPS", 20)
+    labels = labels_of(ALLOY, 24, 2)
+    assert fit(trained(), labels, 25, rng).body_trained_on == 0
+    model = fit(trained(), labels, 24, rng)
+    assert model.body_trained_on == 24
+    assert errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05
+    moved = training._descend(model, observations.group_frames(model, labels, rng), rng)
+    for before, after in zip(model.body.parameters(), moved.body.parameters(), strict=True):
+        assert not torch.equal(before, after)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_agrees_with_the_cpu():
+    model = fit(untrained().cuda(), labels_of(ALLOY, 12, 0), 1000, np.random.default_rng(0))
+    batch = [f.positions for f in labels_of(ALLOY, 5, 1)]
+    assert predict(model.fast(), batch)[0] == pytest.approx(predict(trained(), batch)[0], abs=0.02)

@@ -1,0 +1,91 @@
+"""What the Snakefile asks the library. The graph of jobs only ever holds the open round."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import luciola
+from luciola.campaign import driver, policy
+from luciola.campaign.folder import CANDIDATES, JOB, PLAN, Folder, round_name
+from luciola.campaign.progress import failure_message
+from luciola.campaign.state import Campaign
+from luciola.errors import LuciolaError
+from luciola.settings import parse_settings
+
+
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except LuciolaError as error:
+        print(f"luciola: {error}", file=sys.stderr)
+        sys.exit(1)
+
+
+class Loop:
+    def __init__(self, campaign: Campaign) -> None:
+        self.campaign = campaign
+        self.resumed_at = campaign.folder.latest_round()
+
+    @classmethod
+    def open(cls, config: dict[str, Any], files: Sequence[str | Path], is_driver: bool) -> Self:
+        """Check the config. Jobs go by the folder's copy, which no later edit can reach."""
+        library = str(Path(luciola.__file__).parent.parent)
+        if (path := os.environ.get("PYTHONPATH", "")).split(os.pathsep)[0] != library:
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [library, path]))
+        with _without_traceback():
+            if not is_driver or (not config and Folder(Path()).settings.exists()):
+                return cls(Campaign.load())
+            if not config:
+                raise LuciolaError("name a config file with --configfile")
+            base = Path(files[0]).absolute().parent if files else Path.cwd()
+            campaign = Campaign(Folder(Path.cwd()), parse_settings(config, base))
+            driver.check(campaign)
+            driver.set_aside_failures(campaign)
+            return cls(campaign)
+
+    def start(self) -> None:
+        with _without_traceback():
+            driver.claim(self.campaign)
+            self.campaign.save()
+
+    def finish(self) -> None:
+        with _without_traceback():
+            if message := failure_message(self.campaign):
+                raise LuciolaError(message)
+
+    @property
+    def label_retries(self) -> int:
+        """Beyond the user's retries: one run that records the last death, and two to spare."""
+        return self.campaign.settings.target.retries + 3
+
+    def unplanned(self, first: bool) -> str:
+        """A pattern for the rounds that `seed` (if `first`) or `select` may plan.
+
+        The plan that a run resumes from has no rule. So the graph ends there, and no option of
+        Snakemake can replace it or any round before it.
+        """
+        if first:
+            return round_name(0) if self.resumed_at < 0 else "none"
+        return rf"(?!{round_name(0)}/|{round_name(self.resumed_at)}/)\d+"
+
+    def last_plan(self, checkpoints: Any) -> str:
+        """The plan that ends the campaign; until there is one, wait for the next checkpoint."""
+        index = self.campaign.folder.latest_round()
+        if index < 0:
+            return str(checkpoints.seed.get(round=round_name(0)).output[0])
+        plan = self.campaign.plan(index)
+        failed_just_now = plan.reason == policy.TARGET_FAILED and index > self.resumed_at
+        if failed_just_now or policy.is_finished(self.campaign.settings, plan):
+            return PLAN.format(round=round_name(index))
+        return str(checkpoints.select.get(round=round_name(index + 1)).output[0])
+
+    def job_files(self, wildcards: Any) -> list[str]:
+        jobs = range(len(self.campaign.plan(int(wildcards.round)).frames))
+        return [JOB.format(round=wildcards.round, job=job) for job in jobs]
+
+    def candidates_for(self, wildcards: Any) -> str:
+        return CANDIDATES.format(round=round_name(int(wildcards.round) - 1))

@@ -1,0 +1,58 @@
+"""How far a campaign has come, read from its folder while it runs or afterwards."""
+
+from collections import Counter
+
+from luciola.campaign import policy
+from luciola.campaign.driver import running_driver
+from luciola.campaign.journal import finished_calls
+from luciola.campaign.state import Campaign
+from luciola.report.rounds import HEADINGS, summarise_rounds, text_row
+from luciola.structures.frame import Frame
+
+
+def all_calls(campaign: Campaign) -> list[Frame]:
+    """The calls of the finished rounds, and the finished calls of the open one."""
+    folder, index = campaign.folder, campaign.folder.last_collected()
+    return folder.calls(index, also=finished_calls(folder, index + 1))
+
+
+def stop_reason(campaign: Campaign) -> str | None:
+    """Why the campaign ended, or None if it has not."""
+    index = campaign.folder.latest_round()
+    plan = campaign.plan(index) if index >= 0 else None
+    return plan.reason if plan and plan.action == "stop" else None
+
+
+def failure_message(campaign: Campaign) -> str:
+    """The target's own words, if its failures ended the campaign."""
+    if stop_reason(campaign) != policy.TARGET_FAILED:
+        return ""
+    calls = all_calls(campaign)
+    failed = [call for call in calls if call.error]
+    causes = Counter(call.error for call in failed[-campaign.settings.budget.failures_in_a_row :])
+    lines = [f"the target keeps failing ({len(failed)} of {len(calls)} calls). It said:"]
+    lines += [f"  {count} × {cause}" for cause, count in causes.most_common(3)]
+    lines += [
+        f"Its output is in {campaign.folder.calculations / call.relaxation}" for call in failed[-1:]
+    ]
+    return "\n".join([*lines, "Once the cause is mended, the same command continues."])
+
+
+def status(campaign: Campaign) -> str:
+    settings, calls, reason = campaign.settings, all_calls(campaign), stop_reason(campaign)
+    if lease := running_driver(campaign):
+        state = f"running, as process {lease.owner['pid']} on {lease.owner['host']}"
+    else:
+        state = (
+            f"finished (stopped by: {reason})"
+            if reason
+            else "interrupted; `luciola run` resumes it"
+        )
+    lines = [
+        f"{settings.name or settings.system.formula}: {state}",
+        f"{len(calls)} of {settings.budget.target_calls} target calls used",
+        text_row(HEADINGS),
+        *(text_row(summary.cells()) for summary in summarise_rounds(calls)),
+        failure_message(campaign),
+    ]
+    return "\n".join(lines).rstrip()

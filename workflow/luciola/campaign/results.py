@@ -1,0 +1,48 @@
+"""The step `report`."""
+
+import json
+from dataclasses import asdict
+
+import luciola
+from luciola.campaign.folder import RESULTS, accepted
+from luciola.campaign.journal import interrupted_calls
+from luciola.campaign.progress import all_calls, stop_reason
+from luciola.campaign.state import Campaign
+from luciola.report.page import render
+from luciola.report.rounds import summarise_rounds
+from luciola.search.isomers import minima
+from luciola.store.atomic import write_atomically
+from luciola.store.extxyz import write_extxyz
+
+
+def report(campaign: Campaign) -> None:
+    """Write results/ from the calls so far."""
+    calls = all_calls(campaign)
+    labels, rounds = accepted(calls), summarise_rounds(calls)
+    found = minima(campaign.cluster, labels)
+    summary = {
+        "name": campaign.settings.name,
+        "formula": campaign.settings.system.formula,
+        "best_energy": found[0].energy if found else None,
+        "best_converged": bool(found and found[0].converged),
+        "minima": len(found),
+        "target_calls": len(calls),
+        "failed_calls": len(calls) - len(labels),
+        "interrupted_calls": interrupted_calls(campaign.folder),
+        "target_seconds": round(sum(call.seconds for call in calls), 3),
+        "rounds": len(rounds),
+        "stop_reason": stop_reason(campaign),
+        "physics": campaign.physics,
+        "failures": [
+            {"round": call.round, "calculation": call.relaxation, "error": call.error}
+            for call in calls
+            if call.error
+        ],
+        "progress": [asdict(summary) for summary in rounds],
+        "version": luciola.__version__,
+    }
+    paths = {name: campaign.folder.root / path for name, path in RESULTS.items()}
+    write_extxyz(paths["minima"], found)
+    write_extxyz(paths["labels"], labels)
+    write_atomically(paths["report"], render(summary, found, rounds))
+    write_atomically(paths["summary"], json.dumps(summary, indent=2) + "\n")

@@ -1,0 +1,27 @@
+"""Labelled frames as extended XYZ, for other programs."""
+
+import io
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from ase.calculators.singlepoint import SinglePointCalculator
+from ase.io.extxyz import write_extxyz as write_atoms
+
+from luciola.store.atomic import write_atomically
+from luciola.structures.frame import Frame
+
+
+def write_extxyz(path: Path, frames: Sequence[Frame]) -> None:
+    text = io.StringIO()
+    for frame in frames:
+        atoms = frame.to_atoms()
+        moment = {"magmom": frame.moment} if math.isfinite(frame.moment) else {}
+        atoms.calc = SinglePointCalculator(
+            atoms, energy=frame.energy, forces=frame.forces, **moment
+        )
+        for name in ("round", "purpose", "relaxation", "step", "converged", "max_force"):
+            atoms.info[name] = getattr(frame, name)
+        atoms.info["total_charge"] = frame.charge
+        write_atoms(text, atoms)
+    write_atomically(path, text.getvalue())

@@ -1,0 +1,38 @@
+rule label:
+    input:
+        plan=PLAN,
+    output:
+        calls=JOB,
+    log:
+        "logs/{round}/label-{job}.log",
+    retries: loop.label_retries
+    conda:
+        "../../envs/luciola.yaml"
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=240,
+    params:
+        command=entry("label"),
+    shell:
+        "{params.command:q} {wildcards.round} {wildcards.job} > {log:q} 2>&1"
+
+
+rule collect:
+    input:
+        plan=PLAN,
+        jobs=loop.job_files,
+    output:
+        calls=CALLS,
+    log:
+        "logs/{round}/collect.log",
+    localrule: True
+    conda:
+        "../../envs/luciola.yaml"
+    resources:
+        mem_mb=1000,
+        runtime=10,
+    params:
+        command=entry("collect"),
+    shell:
+        "{params.command:q} {wildcards.round} > {log:q} 2>&1"

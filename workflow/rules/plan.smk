@@ -1,0 +1,38 @@
+checkpoint seed:
+    output:
+        plan=PLAN,
+    log:
+        "logs/{round}/seed.log",
+    wildcard_constraints:
+        round=loop.unplanned(first=True),
+    localrule: True
+    conda:
+        "../../envs/luciola.yaml"
+    resources:
+        mem_mb=1000,
+        runtime=10,
+    params:
+        command=entry("seed"),
+    shell:
+        "{params.command:q} > {log:q} 2>&1"
+
+
+checkpoint select:
+    input:
+        candidates=loop.candidates_for,
+    output:
+        plan=PLAN,
+    log:
+        "logs/{round}/select.log",
+    wildcard_constraints:
+        round=loop.unplanned(first=False),
+    localrule: True
+    conda:
+        "../../envs/luciola.yaml"
+    resources:
+        mem_mb=1000,
+        runtime=10,
+    params:
+        command=entry("select_batch"),
+    shell:
+        "{params.command:q} {wildcards.round} > {log:q} 2>&1"

@@ -36,7 +36,7 @@ class Population:
     positions: Array  # [structures, atoms, 3]
     energies: Array  # [structures]
     descriptors: Array  # [structures, atoms, descriptor]
-    factors: Array  # [structures, rank]; covariance = factors @ factors.T + diag(novelty)
+    factors: Array  # [structures, rank]; variance = |factors|² + novelty
     novelty: Array  # [structures]
 
     def __len__(self) -> int:
@@ -55,7 +55,11 @@ class Population:
 
     @property
     def covariance(self) -> Array:
-        return self.factors @ self.factors.T + np.diag(self.novelty)
+        """Novelty is taken to be as correlated as the rest, so that near twins share it."""
+        factors = (
+            self.factors * (self.uncertainties / np.linalg.norm(self.factors, axis=1))[:, None]
+        )
+        return factors @ factors.T
 
     def lower_confidence_bound(self, exploration: float) -> Array:
         return self.energies - exploration * self.uncertainties

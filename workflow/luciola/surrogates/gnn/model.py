@@ -159,7 +159,7 @@ class GNN(nn.Module):
     def assess(self, numbers: Array, positions: Array) -> dict[str, Array]:
         """Energies, descriptors and the posterior for [structures, atoms, 3].
 
-        The energies' covariance is `factors @ factors.T + diag(novelty)`. Novelty is the
+        The weights give the energies the covariance `factors @ factors.T`. Novelty is the
         variance of environments that no centre resembles, which the weights cannot express.
         """
         parts = []

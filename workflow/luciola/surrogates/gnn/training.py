@@ -17,7 +17,7 @@ from luciola.surrogates.gnn.readout import solve_readout
 
 _GROWTH = 1.5  # of the labels, between two trainings of the body
 _STEPS, _ATOMS_PER_STEP = 300, 200
-_BODY_RATE, _READOUT_RATE = 2e-3, 0.1  # the second in posterior standard deviations
+_BODY_RATE, _READOUT_RATE = 5e-3, 0.1  # the second in posterior standard deviations
 
 
 def fit(model: GNN, labels: Sequence[Frame], train_body_from: int, rng: Generator) -> GNN:

@@ -1,0 +1,1 @@
+"""Stand-ins for VASP and its POTCARs, which are licensed."""

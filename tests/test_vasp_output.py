@@ -232,6 +232,13 @@ def test_a_relaxation_that_was_told_to_stop_is_not_converged(tmp_path):
     assert run.finished and run.parameters["NSW"] == 99 and not run.ionic_converged
 
 
+def test_an_unreadable_setting_is_named(relaxed, tmp_path):
+    path = tmp_path / "vasprun.xml"
+    path.write_text((relaxed / path.name).read_text().replace('"NSW">50', '"NSW">**'))
+    with pytest.raises(LuciolaError, match="no readable NSW"):
+        read_vasp(path)
+
+
 @both_files
 def test_letter_case_gzip_and_crlf_do_not_matter(relaxed, name, tmp_path):
     path = tmp_path / f"old.{name.swapcase()}.2.GZ"

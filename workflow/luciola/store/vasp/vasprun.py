@@ -43,8 +43,8 @@ def parse_vasprun(stream: io.BufferedIOBase) -> VaspRun:
             step.forces = table(map(_text, element), 3)
         elif path == "calculation/energy" and step.cell is not None:
             # Here, unlike in OUTCAR, the free energy includes the PV term of PSTRESS (in kbar).
-            work = header.parameters.get("PSTRESS", 0.0) * GPa / 10 * abs(np.linalg.det(step.cell))
-            step.energy = number(element.findtext("i[@name='e_fr_energy']", "")) - float(work)
+            work = header.parameters.get("PSTRESS", 0.0) * GPa / 10 * _volume(step.cell)
+            step.energy = number(element.findtext("i[@name='e_fr_energy']", "")) - work
             steps.append(step)
             step = Step()
     if movable is None:
@@ -111,6 +111,9 @@ def _read_header(header: Header, element: Element) -> None:
         tags = _tags(element)
         if element.tag == "parameters" and "ENMAX" in tags:
             tags["ENCUT"] = tags["ENMAX"]
+        for tag in ("NSW", "ISIF", "EDIFFG", "PSTRESS"):  # computed with below
+            if element.tag == "parameters" and not isinstance(tags.get(tag, 0), int | float):
+                raise ValueError(f"it gives no readable {tag}")
         header.parameters.update(tags)
     elif element.tag == "kpoints" and "DIVISIONS" in (tags := _tags(element)):
         header.parameters["KPOINTS"] = tags["DIVISIONS"]
@@ -127,6 +130,10 @@ def _geometry(structure: Element) -> tuple[Array, Array]:
     if len(cell) != 3:
         raise ValueError("a structure in it has no cell")
     return cell, table(map(_text, structure.findall("varray[@name='positions']/v")), 3) @ cell
+
+
+def _volume(cell: Array) -> float:
+    return abs(float(np.cross(cell[0], cell[1]) @ cell[2]))
 
 
 def _relaxed(parameters: dict[str, Any], steps: list[Step], movable: Array) -> bool:

@@ -36,7 +36,7 @@ def time_luciola(cluster: Cluster, starts: Array) -> float:
     rng, settings = np.random.default_rng(1), Surrogate()
     labels = [emt_label(cluster, positions) for positions in initial_structures(cluster, 20, rng)]
     model = GNN(describe(cluster.numbers, cluster.radii, settings))
-    model = fit(model, labels, settings.train_body_from, rng)
+    model = fit(model, labels, settings, rng)
     start = time.perf_counter()
     relaxed = relax_batch(cluster, model, starts)
     return (time.perf_counter() - start) / relaxed.evaluations

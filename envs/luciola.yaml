@@ -4,12 +4,10 @@ channels:
 dependencies:
   - python>=3.11
   - ase>=3.25
-  - e3nn>=0.6
   - h5py>=3.11
   - numpy>=2
   - psutil>=6
   - pydantic>=2.9
-  - pytorch>=2.6
   - pyyaml>=6
   - scipy>=1.14
-  - tblite-python>=0.5
+  - tblite-python

@@ -1,3 +1,5 @@
+import _library  # noqa: F401
+
 from luciola.campaign.labelling import collect
 from luciola.campaign.state import run_step
 

@@ -1,3 +1,5 @@
+import _library  # noqa: F401
+
 from luciola.campaign.labelling import label
 from luciola.campaign.state import run_step
 

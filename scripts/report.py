@@ -1,3 +1,5 @@
+import _library  # noqa: F401
+
 from luciola.campaign.results import report
 from luciola.campaign.state import run_step
 

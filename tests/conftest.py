@@ -14,3 +14,12 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs all that the tests need, so there a skip is a failure. A GPU is the exception."""
+    report = yield
+    if report.skipped and os.environ.get("LUCIOLA_TEST_STRICT") and "GPU" not in report.longrepr[2]:
+        report.outcome, report.longrepr = "failed", f"may not be skipped: {report.longrepr[2]}"
+    return report

@@ -21,11 +21,11 @@ def run(words, status=0, timeout=600):
     return done.stdout + done.stderr
 
 
-def wait_for(condition, process=None, timeout=300):
+def wait_for(condition, process=None, timeout=300, pause=0.02):
     deadline = time.monotonic() + timeout
     while not condition():
         assert time.monotonic() < deadline and (process is None or process.poll() is None)
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 def kill_tree(process):

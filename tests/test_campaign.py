@@ -88,6 +88,22 @@ def test_even_a_tiny_budget_is_a_ceiling(tmp_path, calls):
     assert summary["minima"] == 1 and not summary["best_converged"]
 
 
+def test_short_relaxations_keep_every_step(tmp_path):
+    selection = {"batch": 2, "relax_steps": 3}
+    config = small_config(tmp_path, "Cu9", 8, {}, selection=selection, verification={"isomers": 0})
+    run(tmp_path, config)
+    first = [atoms for atoms in read(tmp_path, "labels") if atoms.info["round"] == 1][:3]
+    assert [atoms.info["step"] for atoms in first] == [0, 1, 2]
+    assert first[2].get_potential_energy() < first[0].get_potential_energy()
+
+
+def test_with_three_calls_in_ten_failing_the_search_still_finds_cu15(tmp_path):
+    config = small_config(tmp_path, "Cu15", 36, {"fault": "raise", "share": 0.3})
+    _, summary = run(tmp_path, config | {"search": {"agents": 32, "generations": 3}})
+    assert summary["failed_calls"] >= 4
+    assert summary["best_energy"] == pytest.approx(10.6575, abs=0.05)
+
+
 def test_a_dimer_ends_when_there_is_nothing_new_to_label(tmp_path):
     _, summary = run(tmp_path, small_config(tmp_path, "Cu2", 100, {}))
     assert summary["stop_reason"] == "exhausted" and summary["best_converged"]

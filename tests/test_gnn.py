@@ -12,7 +12,7 @@ from luciola.errors import LuciolaError
 from luciola.search.population import Population
 from luciola.settings.model import Surrogate
 from luciola.structures.generation import initial_structures
-from luciola.surrogates.gnn import graph, observations, training
+from luciola.surrogates.gnn import checkpoint, graph, observations, training
 from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.training import fit
 
@@ -30,7 +30,9 @@ def untrained(cluster=ALLOY, **settings):
 
 @cache
 def trained(**settings):
-    return fit(untrained(**settings), labels_of(ALLOY, 12, 0), 1000, np.random.default_rng(0))
+    return fit(
+        untrained(**settings), labels_of(ALLOY, 12, 0), Surrogate(), np.random.default_rng(0)
+    )
 
 
 def predict(model, positions, numbers=ALLOY.numbers):
@@ -112,7 +114,7 @@ def test_a_label_lowers_the_uncertainty_around_it(rng):
     labels = [*labels_of(ALLOY, 12, 0), emt_label(ALLOY.numbers, positions)]
     before, after = (
         Population(positions[None], **model.assess(ALLOY.numbers, positions[None])).uncertainties
-        for model in (trained(), fit(trained(), labels, 1000, rng))
+        for model in (trained(), fit(trained(), labels, Surrogate(), rng))
     )
     assert after < 0.6 * before
 
@@ -130,7 +132,7 @@ def test_the_energy_rises_steeply_where_atoms_are_closer_than_in_any_label():
 
 def test_huge_total_energies_cost_no_precision_in_the_fast_copy(rng):
     labels = [replace(f, energy=f.energy - 2e6) for f in labels_of(ALLOY, 12, 0)]
-    model, batch = fit(untrained(), labels, 1000, rng), [f.positions for f in labels]
+    model, batch = fit(untrained(), labels, Surrogate(), rng), [f.positions for f in labels]
     assert predict(model.fast(), batch)[0] == pytest.approx(predict(model, batch)[0], abs=2e-3)
     assert np.abs(errors(model, labels)[0]).max() < 0.1
 
@@ -139,7 +141,7 @@ def test_mixed_sizes_and_labels_without_forces_train_one_model(rng, monkeypatch)
     monkeypatch.setattr(observations, "_ATOM_ROWS", 2000)  # forces along a few directions only
     labels = labels_of(cluster_of("Cu3Ag3"), 10, 0) + labels_of(cluster_of("Cu6Ag4"), 10, 0)
     labels += [replace(f, forces=None) for f in labels_of(cluster_of("Cu2Ag5"), 10, 0)]
-    model = fit(untrained(), labels, 1000, rng)
+    model = fit(untrained(), labels, Surrogate(), rng)
     assert np.abs(errors(model, labels_of(ALLOY, 10, 1))[0]).mean() < 0.2
 
 
@@ -162,20 +164,40 @@ def test_an_unknown_element_is_named():
         predict(trained(), [[[0, 0, 0], [0, 0, 2.5]]], np.array([29, 79]))
 
 
-def test_the_body_trains_by_itself_once_labels_suffice(rng, monkeypatch):
-    monkeypatch.setattr(training, "_STEPS", 20)
+def test_the_body_trains_by_itself_once_labels_suffice(rng):
     labels = labels_of(ALLOY, 24, 2)
-    assert fit(trained(), labels, 25, rng).body_trained_on == 0
-    model = fit(trained(), labels, 24, rng)
+    assert fit(trained(), labels, Surrogate(train_body_from=25), rng).body_trained_on == 0
+    model = fit(trained(), labels, Surrogate(train_body_from=24, body_steps=20), rng)
     assert model.body_trained_on == 24
     assert errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05
-    moved = training._descend(model, observations.group_frames(model, labels, rng), rng)
-    for before, after in zip(model.body.parameters(), moved.body.parameters(), strict=True):
-        assert not torch.equal(before, after)
+
+
+def test_a_killed_training_resumes_from_its_checkpoint(tmp_path, monkeypatch, rng):
+    groups = observations.group_frames(trained(), labels_of(ALLOY, 12, 0), rng)
+    loss, steps = training._loss, []
+
+    def descend(path=None):
+        model = training._descend(trained(), groups, 10, np.random.default_rng(0), path)
+        return list(model.body.parameters())
+
+    def dies_once(*arguments):
+        steps.append(1)
+        if len(steps) == 7:
+            raise KeyboardInterrupt
+        return loss(*arguments)
+
+    whole = descend()
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    monkeypatch.setattr(training, "_loss", dies_once)
+    with pytest.raises(KeyboardInterrupt):
+        descend(tmp_path / "training.h5")
+    assert all(map(torch.equal, descend(tmp_path / "training.h5"), whole))
+    assert len(steps) == 11
+    assert not any(map(torch.equal, trained().body.parameters(), whole))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_cuda_agrees_with_the_cpu():
-    model = fit(untrained().cuda(), labels_of(ALLOY, 12, 0), 1000, np.random.default_rng(0))
+    model = fit(untrained().cuda(), labels_of(ALLOY, 12, 0), Surrogate(), np.random.default_rng(0))
     batch = [f.positions for f in labels_of(ALLOY, 5, 1)]
     assert predict(model.fast(), batch)[0] == pytest.approx(predict(trained(), batch)[0], abs=0.02)

@@ -38,7 +38,7 @@ def starts():
 def model(starts):
     labels = [emt_label(COPPER.numbers, positions) for positions in starts]
     blank = GNN(describe(COPPER.numbers, COPPER.radii, Surrogate()))
-    return fit(blank, labels, 1000, np.random.default_rng(0))
+    return fit(blank, labels, Surrogate(), np.random.default_rng(0))
 
 
 def test_batched_relaxation_reaches_the_minima_of_ases_optimiser(starts):

@@ -8,6 +8,7 @@ from luciola.cli import main
 from luciola.errors import LuciolaError
 from luciola.settings import load_settings, parse_settings
 from luciola.settings.reference import reference_page
+from standin.potcars import write_potcars
 
 LEAST = {"system": {"formula": "Cu5"}, "target": {"calculator": "emt"}}
 CLEAN = "system:\n  formula: Cu5\ntarget:\n  calculator: emt\n"
@@ -102,7 +103,9 @@ def test_the_command_explains_a_bad_file(tmp_path, capsys, text, message):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").rglob("*.yaml")), ids=lambda p: p.stem)
-def test_shipped_configs_pass_the_checks(tmp_path, path):
+def test_shipped_configs_pass_the_checks(tmp_path, path, monkeypatch):
+    write_potcars(tmp_path, "potpaw_PBE", ["Au"])
+    monkeypatch.setenv("VASP_PP_PATH", str(tmp_path))
     campaign = Campaign(Folder(tmp_path), load_settings(path))
     check(campaign)
     campaign.save()

@@ -5,6 +5,7 @@ import pytest
 
 from helpers import campaign_in
 from luciola.structures.frame import Frame
+from luciola.targets.base import Run
 from luciola.targets.plausibility import judge, own_fault
 
 OXYGEN = Frame(np.array([8, 8]), np.array([[0, 0, 0], [0, 0, 1.25]]))
@@ -15,7 +16,7 @@ def xtb(tmp_path, frame=OXYGEN, options=None, **system):
         "system": {"formula": "O2", **system},
         "target": {"calculator": "xtb", "options": options},
     }
-    return campaign_in(tmp_path, config).target.label(frame, tmp_path)
+    return campaign_in(tmp_path, config).target.label(Run(frame, tmp_path))[0]
 
 
 def test_xtb_forces_are_the_slope_of_its_energy(tmp_path):

@@ -1,12 +1,15 @@
 """Whole campaigns under the real Snakemake."""
 
+import os
 import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import ase.io
 import numpy as np
+import psutil
 import pytest
 
 from helpers import ROOT, calls_begun, campaign_in, small_config
@@ -85,7 +88,7 @@ def test_a_finished_campaign_rests_until_its_budget_is_raised(tmp_path):
     assert labels(out)[:6] == old and len(labels(out)) == len(calls_begun(folder)) == 9
 
 
-def test_a_second_driver_is_refused_and_ctrl_c_loses_nothing(tmp_path):
+def test_a_second_driver_is_refused_and_ctrl_c_or_stop_loses_nothing(tmp_path):
     config, out = small_config(tmp_path, "Cu7", 3, verification={"isomers": 0}), tmp_path / "out"
     words = command(tmp_path, config)
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile"]
@@ -100,8 +103,16 @@ def test_a_second_driver_is_refused_and_ctrl_c_loses_nothing(tmp_path):
         assert "running, as process" in printed and "2 of 3 target calls" in printed
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
+    (tmp_path / "control/hanging").unlink()
+    order(tmp_path, "hang-at-4")
+    with killed_afterwards(words) as process:
+        wait_for((tmp_path / "control/hanging").exists, process)
+        jobs = psutil.Process(process.pid).children(recursive=True)
+        run([sys.executable, "-m", "luciola", "stop", out])
+        assert process.wait(60) == 130 and len(labels(out)) == 2
+        wait_for(lambda: all(not job.is_running() or job.status() == "zombie" for job in jobs))
     run(snakemake)
-    assert len(labels(out)) == 3 and len(calls_begun(tmp_path)) == 4
+    assert len(labels(out)) == 3 and len(calls_begun(tmp_path)) == 5
 
 
 def test_a_crashing_calculator_is_retried_then_recorded(tmp_path):
@@ -132,6 +143,28 @@ def test_a_broken_target_stops_the_run_and_a_mended_one_continues_it(tmp_path, c
     assert summary["target_calls"] == 6 and np.isfinite(summary["best_energy"])
 
 
+def test_a_full_disk_leaves_a_folder_that_resumes(tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    if (
+        os.geteuid()
+        or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "x", out]).returncode
+    ):
+        pytest.skip("mounting a small disk needs root")
+    try:
+        words = command(tmp_path, small_config(tmp_path, "Cu7", 6, verification={"isomers": 0}))
+        process = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
+        wait_for(lambda: len(calls_begun(tmp_path)) == 2, process)
+        with suppress(OSError):
+            (out / "ballast").write_bytes(bytes(9 << 20))
+        assert "No space left" in process.communicate(timeout=300)[1] and process.returncode == 1
+        (out / "ballast").unlink()
+        run(words)
+        assert len(labels(out)) == len(calls_begun(tmp_path)) == 6
+    finally:
+        subprocess.run(["umount", "--lazy", out], check=True)
+
+
 def test_the_graph_of_jobs_holds_one_round_however_many_came_before(tmp_path):
     config = small_config(tmp_path, "Cu7", 10_000, {})
     campaign = Campaign(
@@ -144,7 +177,7 @@ def test_the_graph_of_jobs_holds_one_round_however_many_came_before(tmp_path):
 
 
 def test_only_train_and_search_import_torch():
-    steps = "cli, luciola.launcher, " + ", ".join(
+    steps = "cli, luciola.launcher.trial, " + ", ".join(
         f"luciola.campaign.{name}" for name in ("loop", "planning", "labelling", "results")
     )
     code = f"import sys, luciola.{steps}; print({{'torch', 'snakemake'}} & set(sys.modules))"

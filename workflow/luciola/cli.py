@@ -3,38 +3,71 @@
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from luciola import __version__
 from luciola.errors import LuciolaError
 
-
-def _run(args: argparse.Namespace) -> None:
-    from luciola.campaign.folder import RESULTS, Folder
+if TYPE_CHECKING:
     from luciola.campaign.state import Campaign
-    from luciola.launcher import find_profile, launch
+    from luciola.launcher.profiles import Profile
+
+
+def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple["Campaign", "Profile"]:
+    from luciola.campaign import driver
+    from luciola.campaign.folder import Folder
+    from luciola.campaign.state import Campaign
+    from luciola.launcher import preflight
+    from luciola.launcher.profiles import Profile
     from luciola.settings import load_settings
 
     campaign = Campaign(Folder(args.directory.absolute()), load_settings(args.config))
-    if launch(campaign, find_profile(args.profile), args.cores, args.snakemake):
-        path = campaign.folder.root / RESULTS["summary"]
-        summary = json.loads(path.read_bytes())
-        state = "converged" if summary["best_converged"] else "not converged"
-        print(
-            f"Lowest energy: {summary['best_energy']:.4f} eV ({state}), after "
-            f"{summary['target_calls']} target calls. Stopped by: {summary['stop_reason']}.\n"
-            f"Results are in {path.parent}"
-        )
+    profile = Profile.find(args.profile)
+    driver.check(campaign)
+    if vet_site:
+        in_conda = profile.uses_conda or any("conda" in word for word in args.snakemake)
+        preflight.check(campaign, profile, in_conda)
+        for note in preflight.notes(campaign, profile):
+            print(f"Note: {note}.")
+    return campaign, profile
+
+
+def _run(args: argparse.Namespace) -> None:
+    from luciola.campaign.folder import RESULTS
+    from luciola.launcher.run import Launch, is_question
+
+    asking = is_question(args.snakemake)
+    campaign, profile = _prepare(args, vet_site=not (asking or args.skip_site_check))
+    cores = ["--local-cores" if profile.uses_slurm else "--cores", str(args.cores)]
+    launch = Launch(campaign, profile, [*(cores if args.cores else []), *args.snakemake])
+    if asking:
+        launch.ask()
+        return
+    launch.run()
+    path = campaign.folder.root / RESULTS["summary"]
+    summary = json.loads(path.read_bytes())
+    state = "converged" if summary["best_converged"] else "not converged"
+    print(
+        f"Lowest energy: {summary['best_energy']:.4f} eV ({state}), after "
+        f"{summary['target_calls']} target calls. Stopped by: {summary['stop_reason']}.\n"
+        f"Results are in {path.parent}"
+    )
 
 
 def _check(args: argparse.Namespace) -> None:
-    from luciola.campaign.driver import check
-    from luciola.campaign.folder import Folder
-    from luciola.campaign.state import Campaign
-    from luciola.settings import load_settings
+    from luciola.launcher.trial import try_first_job, write_first_inputs
 
-    check(Campaign(Folder(args.directory.absolute()), load_settings(args.config)))
+    campaign, profile = _prepare(args, vet_site=True)
+    for key, value in campaign.physics.items():
+        if value is not None:
+            print(f"  {key}: {value}")
+    if args.write_inputs:
+        write_first_inputs(campaign, args.write_inputs)
+        print(f"The first job's inputs are in {args.write_inputs}")
+    if args.submit:
+        print(try_first_job(campaign, profile, args.snakemake))
     print(f"{args.config} is ready to run.")
 
 
@@ -54,6 +87,21 @@ def _report(args: argparse.Namespace) -> None:
     print(f"Results are in {campaign.folder.root / 'results'}")
 
 
+def _stop(args: argparse.Namespace) -> None:
+    from luciola.campaign.state import Campaign
+    from luciola.launcher.stopping import stop
+
+    stop(Campaign.load(args.directory))
+    print("Stopped. `luciola run` resumes the campaign.")
+    _report(args)
+
+
+def _convert(args: argparse.Namespace) -> None:
+    from luciola.store.convert import convert
+
+    print(convert(args.inputs, args.output))
+
+
 def _count(text: str) -> int:
     if not text.isdigit() or not int(text):
         raise argparse.ArgumentTypeError(f"needs a whole number above 0, not {text!r}")
@@ -66,24 +114,54 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"luciola {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    folder_help = "the campaign's folder (default: the current one)"
 
-    def add(name: str, action: object, text: str, config: bool) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=text, description=text)
+    def add(action: Callable[[argparse.Namespace], None], text: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(action.__name__.strip("_"), help=text, description=text)
         command.set_defaults(action=action)
-        folder = {"type": Path, "default": Path(), "help": "the campaign's folder (default: .)"}
-        if config:
-            command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
-        names, count = (["--directory", "-d"], None) if config else (["directory"], "?")
-        command.add_argument(*names, nargs=count, metavar="DIR", **folder)  # type: ignore[arg-type]
         return command
 
-    run = add("run", _run, "start or resume a campaign", config=True)
-    run.epilog = "Options after -- go to Snakemake."
-    run.add_argument("--profile", default="local", metavar="NAME|DIR", help="default: local")
-    run.add_argument("--cores", type=_count, metavar="N", help="default: all")
-    add("check", _check, "find what would fail, without running anything", config=True)
-    add("status", _status, "show a campaign's progress", config=False)
-    add("report", _report, "write results/ from the calls so far", config=False)
+    run = add(_run, "start or resume a campaign")
+    check = add(_check, "find what would fail, before anything is queued")
+    for command in (run, check):
+        command.epilog = "Options after -- go to Snakemake."
+        command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
+        command.add_argument(
+            "-d", "--directory", type=Path, default=Path(), metavar="DIR", help=folder_help
+        )
+        command.add_argument(
+            "--profile",
+            default="local",
+            metavar="NAME|DIR",
+            help="local (default), slurm, or your own",
+        )
+    run.add_argument("--cores", type=_count, metavar="N", help="of this machine (default: all)")
+    run.add_argument(
+        "--skip-site-check",
+        action="store_true",
+        help="for programs that only compute nodes can see",
+    )
+    check.add_argument(
+        "--write-inputs", type=Path, metavar="DIR", help="write the first job's inputs"
+    )
+    check.add_argument(
+        "--submit", action="store_true", help="run the first job, and estimate the core-hours"
+    )
+
+    for command in (
+        add(_status, "show a campaign's progress"),
+        add(_report, "write results/ from the calls so far"),
+        add(_stop, "end a running campaign and cancel its jobs"),
+    ):
+        command.add_argument(
+            "directory", type=Path, nargs="?", default=Path(), metavar="DIR", help=folder_help
+        )
+
+    convert = add(_convert, "collect VASP outputs into one file of labelled structures")
+    convert.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="files or folders")
+    convert.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="FILE", help=".extxyz or .h5"
+    )
     return parser
 
 
@@ -98,6 +176,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"luciola: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("luciola: interrupted. The same command resumes.", file=sys.stderr)
+        print("luciola: stopped. The same command resumes.", file=sys.stderr)
         return 130
     return 0

@@ -1,13 +1,17 @@
 import sys
 from pathlib import Path
 
+from snakemake.settings.types import DeploymentMethod
+
 # A clone works without installing the library.
 sys.path.insert(0, str(Path(workflow.basedir) / "workflow"))
 
 from luciola.campaign.folder import CALLS, CANDIDATES, JOB, MODEL, PLAN, RESULTS
 from luciola.campaign.loop import Loop
+from luciola.launcher import jobs, slurm
 
 loop = Loop.open(config, workflow.configfiles, workflow.is_main_process)
+slurm.leave_accounts_to_sbatch()
 
 
 wildcard_constraints:
@@ -16,8 +20,14 @@ wildcard_constraints:
 
 
 def entry(step):
-    """The command that runs one of scripts/."""
-    return [sys.executable, str(Path(workflow.basedir) / "scripts" / f"{step}.py")]
+    """The shell text that runs one of scripts/ with a job's resources."""
+    in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+    return lambda wildcards, resources: jobs.command(step, dict(resources.items()), in_conda)
+
+
+def growing(first):
+    """A resource of which each retry asks for more."""
+    return lambda wildcards, attempt: first * min(attempt, 3)
 
 
 def last_plan(wildcards):

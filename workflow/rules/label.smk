@@ -5,17 +5,17 @@ rule label:
         calls=JOB,
     log:
         "logs/{round}/label-{job}.log",
-    retries: loop.label_retries
+    retries: loop.retries
     conda:
-        "../../envs/luciola.yaml"
+        f"../../envs/{loop.label_environment}.yaml"
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=240,
+        mem_mb=growing(2000),
+        runtime=growing(240),
     params:
         command=entry("label"),
     shell:
-        "{params.command:q} {wildcards.round} {wildcards.job} > {log:q} 2>&1"
+        "({params.command} {wildcards.round} {wildcards.job}) > {log:q} 2>&1"
 
 
 rule collect:
@@ -35,4 +35,4 @@ rule collect:
     params:
         command=entry("collect"),
     shell:
-        "{params.command:q} {wildcards.round} > {log:q} 2>&1"
+        "({params.command} {wildcards.round}) > {log:q} 2>&1"

@@ -5,18 +5,17 @@ rule train:
         model=MODEL,
     log:
         "logs/{round}/train.log",
-    group:
-        "learn"
+    retries: loop.retries
     conda:
-        "../../envs/luciola.yaml"
+        "../../envs/learn.yaml"
     threads: 4
     resources:
-        mem_mb=4000,
-        runtime=60,
+        mem_mb=growing(4000),
+        runtime=growing(60),
     params:
         command=entry("train"),
     shell:
-        "{params.command:q} {wildcards.round} > {log:q} 2>&1"
+        "({params.command} {wildcards.round}) > {log:q} 2>&1"
 
 
 rule search:
@@ -27,15 +26,14 @@ rule search:
         candidates=CANDIDATES,
     log:
         "logs/{round}/search.log",
-    group:
-        "learn"
+    retries: loop.retries
     conda:
-        "../../envs/luciola.yaml"
+        "../../envs/learn.yaml"
     threads: 4
     resources:
-        mem_mb=4000,
-        runtime=60,
+        mem_mb=growing(4000),
+        runtime=growing(60),
     params:
         command=entry("search"),
     shell:
-        "{params.command:q} {wildcards.round} > {log:q} 2>&1"
+        "({params.command} {wildcards.round}) > {log:q} 2>&1"

@@ -14,7 +14,7 @@ checkpoint seed:
     params:
         command=entry("seed"),
     shell:
-        "{params.command:q} > {log:q} 2>&1"
+        "({params.command}) > {log:q} 2>&1"
 
 
 checkpoint select:
@@ -35,4 +35,4 @@ checkpoint select:
     params:
         command=entry("select_batch"),
     shell:
-        "{params.command:q} {wildcards.round} > {log:q} 2>&1"
+        "({params.command} {wildcards.round}) > {log:q} 2>&1"

@@ -14,4 +14,4 @@ rule report:
     params:
         command=entry("report"),
     shell:
-        "{params.command:q} > {log:q} 2>&1"
+        "({params.command}) > {log:q} 2>&1"

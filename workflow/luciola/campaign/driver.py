@@ -2,13 +2,14 @@
 
 import atexit
 import json
+from typing import Any
 
 from luciola.campaign.folder import accepted
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.store.hdf5 import require_known_version
-from luciola.store.lease import Lease, acquire, leases
+from luciola.store.lease import Lease, acquire, holder, leases
 from luciola.structures.generation import initial_structures
 
 
@@ -32,7 +33,16 @@ def _changed_physics(campaign: Campaign) -> list[str]:
     if "physics" not in record:
         raise LuciolaError(f"{path} is not Luciola's; run in another directory")
     require_known_version(record["format_version"], path)
-    old, new = record["physics"], campaign.physics
+    return _differences(record["physics"], campaign.physics)
+
+
+def require_recorded_physics(campaign: Campaign) -> None:
+    """A job's guard against a POTCAR that was replaced while the campaign ran."""
+    if changes := _differences(campaign.physics, campaign.present_physics()):
+        raise LuciolaError(f"the physics has changed under the campaign: {'; '.join(changes)}")
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return [
         f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
         for key in sorted(old.keys() | new.keys())
@@ -40,9 +50,13 @@ def _changed_physics(campaign: Campaign) -> list[str]:
     ]
 
 
+def attempts(campaign: Campaign) -> int:
+    """Of one job. Beyond the user's retries, one records the last death and two are spare."""
+    return campaign.settings.target.retries + 4
+
+
 def running_driver(campaign: Campaign) -> Lease | None:
-    drivers = leases(campaign.folder.drivers)
-    return drivers[-1] if drivers and drivers[-1].is_held() else None
+    return holder(campaign.folder.drivers)
 
 
 def already_running(campaign: Campaign) -> LuciolaError:

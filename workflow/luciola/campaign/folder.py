@@ -13,6 +13,7 @@ PLAN = "rounds/{round}/plan.h5"
 JOB = "rounds/{round}/jobs/{job}.h5"
 CALLS = "rounds/{round}/calls.h5"
 MODEL = "rounds/{round}/model.h5"
+TRAINING = "rounds/{round}/training.h5"
 CANDIDATES = "rounds/{round}/candidates.h5"
 RESULTS = {
     "minima": "results/minima.extxyz",

@@ -3,23 +3,27 @@
 A job that runs again replays the finished calls from here, and computes only what is missing.
 """
 
+import errno
 import os
 import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from luciola.campaign.folder import Folder, round_name
 from luciola.campaign.state import Campaign
 from luciola.store.frames import read_frames, write_frames
-from luciola.store.lease import Lease, acquire, leases
+from luciola.store.lease import Lease, acquire, holder, leases
 from luciola.structures.frame import Array, Frame
+from luciola.targets.base import CUT_SHORT, KilledError, Run
 from luciola.targets.plausibility import judge, own_fault
+from luciola.targets.program import STDERR, last_words
 
-_DIED = "the job died"
+DIED = "the job died"
+_MENDABLE = "recoverable"
 _OUTPUT = "output.txt"
 
 
@@ -41,84 +45,131 @@ def finished_calls(folder: Folder, index: int | None = None) -> Iterator[Frame]:
 def interrupted_calls(folder: Folder) -> int:
     """Calls that began but were cut off together with their driver."""
     begun = sum(1 for _ in folder.calculations.glob("*/[0-9]*/call-*"))
-    return begun - sum(1 for _ in folder.calculations.glob("*/call-*.h5"))
+    return max(begun - sum(1 for _ in folder.calculations.glob("*/call-*.h5")), 0)
 
 
 @contextmanager
-def open_journal(campaign: Campaign, request: Frame, allotment: int) -> Iterator["Journal"]:
+def open_journal(
+    campaign: Campaign, request: Frame, allotment: int, lost: str = ""
+) -> Iterator["Journal"]:
     """Waits for any earlier attempt that is still alive, and takes the next folder."""
-    drivers = leases(campaign.folder.drivers)
-    driver = drivers[-1].number if drivers and drivers[-1].is_held() else None
-    folder = campaign.folder.calculations / request.relaxation
-    while (attempt := acquire(folder, driver=driver)) is None:
+    driver, folder = (
+        holder(campaign.folder.drivers),
+        campaign.folder.calculations / request.relaxation,
+    )
+    while (attempt := acquire(folder, driver=driver and driver.number)) is None:
         time.sleep(1)
     try:
-        yield Journal(campaign, request, allotment, attempt)
+        yield Journal(campaign, request, allotment, attempt, lost)
     finally:
         attempt.release()
 
 
 class Journal:
-    def __init__(self, campaign: Campaign, request: Frame, allotment: int, attempt: Lease) -> None:
-        self.calls: list[Frame] = []
-        self._campaign, self._request = campaign, request
-        self._allotment, self._attempt = allotment, attempt
-        self._folder = attempt.path.parent
+    """With `lost`, the reason why the job cannot be run any more, nothing is computed."""
 
-    def evaluate(self, positions: Array, purpose: str) -> Frame:
-        """The next call's result. It is repeated if the job died during it."""
-        while True:
+    def __init__(
+        self, campaign: Campaign, request: Frame, allotment: int, attempt: Lease, lost: str
+    ) -> None:
+        self.calls: list[Frame] = []
+        self._target, self._retries = campaign.target, campaign.settings.target.retries
+        self._request, self._allotment, self._lost = request, allotment, lost
+        self._attempt, self._folder = attempt, attempt.path.parent
+        self._previous: Path | None = None
+
+    def evaluate(self, positions: Array, purpose: str, steps: int = 1) -> Frame:
+        """The last frame of the next run. One that dies, or fails curably, is started again."""
+        for retry in range(self._retries + 1):
             step = len(self.calls)
             if not self._result(step).exists():
-                self._record(
-                    replace(self._request, positions=positions, purpose=purpose, step=step)
-                )
-            self.calls += read_frames(self._result(step))
-            if not self.calls[-1].error.startswith(_DIED):
-                return judge(self.calls)[-1]
+                frame = replace(self._request, positions=positions, purpose=purpose, step=step)
+                self._record(frame, steps, mending=retry > 0)
+            frames = read_frames(self._result(step))
+            self.calls += frames
+            self._previous = next(reversed(self._workdirs(step)), None)
+            if not frames[0].error.startswith((DIED, _MENDABLE)):
+                break
+        return judge(self.calls)[-1]
 
-    def catch_up(self) -> None:
-        """Take in finished calls that the replay did not ask for, as after a change of settings."""
+    def close(self) -> None:
+        """Take in finished calls that the replay did not ask for, and delete the scratch files."""
         while (path := self._result(len(self.calls))).exists():
             self.calls += read_frames(path)
+        for name in self._target.scratch_files():
+            for path in self._folder.glob(f"*/call-*/{name}"):
+                path.unlink()
 
     def _result(self, step: int) -> Path:
         return self._folder / f"{_call_name(step)}.h5"
 
-    def _record(self, frame: Frame) -> None:
-        deaths = sum(call.error.startswith(_DIED) for call in self.calls)
-        if frame.step >= self._allotment or deaths > self._campaign.settings.target.retries:
-            raise OutOfCallsError
-        death = self._death(frame.step)
-        result = replace(frame, error=death) if death else self._compute(frame)
-        write_frames(self._result(frame.step), [result])
+    def _workdirs(self, step: int) -> list[Path]:
+        paths = (attempt.path / _call_name(step) for attempt in leases(self._folder))
+        return [path for path in paths if path.exists()]
 
-    def _death(self, step: int) -> str:
-        """How an attempt died in this call while its driver lived on, if one did.
-
-        A call cut off along with the driver is not the structure's fault. It is simply made
-        again, so that the campaign goes on as if nothing had happened.
-        """
-        driver = self._attempt.owner["driver"]
-        for attempt in leases(self._folder)[:-1]:
-            output = attempt.path / _call_name(step) / _OUTPUT
-            if driver is not None and attempt.owner["driver"] == driver and output.exists():
-                last_words = output.read_text(errors="replace").strip().splitlines()[-3:]
-                return " ".join([f"{_DIED} (crash, time or memory limit).", *last_words])
-        return ""
-
-    def _compute(self, frame: Frame) -> Frame:
+    def _record(self, frame: Frame, steps: int, mending: bool) -> None:
         workdir = self._attempt.path / _call_name(frame.step)
-        workdir.mkdir()
+        left = self._allotment - frame.step
+        run = Run(frame, workdir, max(min(steps, left), 1), self._previous, mending)
+        frames = self._left_behind(run)
+        if not frames:
+            deaths = sum(call.error.startswith(DIED) for call in self.calls)
+            if left <= 0 or deaths > self._retries or (self._lost and self.calls):
+                raise OutOfCallsError
+            frames = (
+                [replace(frame, error=f"{DIED}: {self._lost}")]
+                if self._lost
+                else self._compute(run)
+            )
+        numbered = [
+            replace(result, step=step, error=result.error or own_fault(result))
+            for step, result in enumerate(frames, frame.step)
+        ]
+        write_frames(self._result(frame.step), numbered)
+
+    def _left_behind(self, run: Run) -> list[Frame]:
+        """What an attempt that died in this run had finished, or else its death.
+
+        A death counts as a failed call only if the driver lived on. A call cut off along with
+        the driver is simply made again, so that the campaign goes on as if nothing had happened.
+        """
+        for workdir in self._workdirs(run.frame.step)[-1:]:
+            frames = self._target.recover(replace(run, workdir=workdir))
+            if frames and frames[-1].error != CUT_SHORT:
+                return frames
+            driver, death = self._attempt.owner["driver"], []
+            if self._lost or (driver and Lease(workdir.parent).owner["driver"] == driver):
+                said = last_words(workdir / _OUTPUT, workdir / STDERR)
+                error = (
+                    f"{DIED} ({self._lost or 'crash, cancellation, time or memory limit'}). {said}"
+                )
+                death = [replace(run.frame, error=error.strip())]
+            return frames[:-1] + death
+        return []
+
+    def _compute(self, run: Run) -> list[Frame]:
+        # Holds room for the result, so that a disk that fills meanwhile does not cost the call.
+        room = self._attempt.path / "room"
+        room.write_bytes(os.urandom(20_000 + 100 * run.steps * len(run.frame.numbers)))
+        run.workdir.mkdir()
         start = time.perf_counter()
-        with _output_to(workdir / _OUTPUT):
+        with _output_to(run.workdir / _OUTPUT):
             try:
-                frame = self._campaign.target.label(frame, workdir)
-                error = own_fault(frame)
+                frames = self._target.label(run)
             except (Exception, SystemExit) as failure:
+                full = getattr(failure, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+                if full or isinstance(failure, KilledError | MemoryError):
+                    raise
                 traceback.print_exc()
-                error = f"{type(failure).__name__}: {failure}"
-        return replace(frame, error=error, seconds=time.perf_counter() - start)
+                frames = [replace(run.frame, error=f"{type(failure).__name__}: {failure}")]
+            seconds = (time.perf_counter() - start) / len(frames)
+            if frames[-1].error:
+                # A program that ran out of disk did not fail on its structure: this raises then.
+                (probe := self._attempt.path / "probe").write_bytes(os.urandom(100_000))
+                probe.unlink()
+            if frames[0].error and self._target.can_mend(run.workdir):
+                frames[0] = replace(frames[0], error=f"{_MENDABLE}: {frames[0].error}")
+        room.unlink()
+        return [replace(frame, seconds=seconds) for frame in frames]
 
 
 @contextmanager
@@ -127,8 +178,9 @@ def _output_to(path: Path) -> Iterator[None]:
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
 
     def point(descriptor: int, to: int) -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
         os.dup2(to, descriptor)
 
     try:

@@ -5,8 +5,9 @@ from dataclasses import asdict
 import numpy as np
 
 from luciola.campaign import policy
-from luciola.campaign.folder import CANDIDATES, MODEL, accepted
+from luciola.campaign.folder import CANDIDATES, MODEL, TRAINING, accepted
 from luciola.campaign.state import Campaign
+from luciola.parallel import is_root
 from luciola.search.firefly import Firefly
 from luciola.search.isomers import end_points, still_to_verify
 from luciola.search.population import hessian, relax_population
@@ -29,8 +30,10 @@ def train(campaign: Campaign, index: int) -> None:
     if model is None or model.spec != spec:
         model = GNN(spec).to(choose_device(settings.device))
     labels = accepted(folder.calls(index))
-    model = fit(model, labels, settings.train_body_from, campaign.rng(index, "train"))
+    checkpoint = folder.path(TRAINING, index)
+    model = fit(model, labels, settings, campaign.rng(index, "train"), checkpoint)
     model.save(folder.path(MODEL, index))
+    checkpoint.unlink(missing_ok=True)
 
 
 def search(campaign: Campaign, index: int) -> None:
@@ -42,7 +45,8 @@ def search(campaign: Campaign, index: int) -> None:
     propose = {"search": _explore, "verify": _verification_starts}.get(outlook.action)
     arrays = propose(campaign, index, model, accepted(calls)) if propose else to_tables([])
     meta = {**asdict(outlook), "limits": policy.limits(settings)}
-    write_arrays(folder.path(CANDIDATES, index), "candidates", arrays, meta)
+    if is_root():
+        write_arrays(folder.path(CANDIDATES, index), "candidates", arrays, meta)
 
 
 def _explore(campaign: Campaign, index: int, model: GNN, labels: list[Frame]) -> dict[str, Array]:

@@ -1,19 +1,22 @@
 """What the Snakefile asks the library. The graph of jobs only ever holds the open round."""
 
 import os
+import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-import luciola
 from luciola.campaign import driver, policy
 from luciola.campaign.folder import CANDIDATES, JOB, PLAN, Folder, round_name
 from luciola.campaign.progress import failure_message
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.settings import parse_settings
+from luciola.store.lease import Lease
 
 
 @contextmanager
@@ -25,6 +28,18 @@ def _without_traceback() -> Iterator[None]:
         sys.exit(1)
 
 
+def _interrupt_once(*_: object) -> None:
+    """Ctrl-C arrives from the terminal and the launcher; a second would cut the clean-up short."""
+    signal.signal(signal.SIGINT, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def _obey_stop(lease: Lease) -> None:
+    while not lease.should_stop:
+        time.sleep(1)
+    os.kill(os.getpid(), signal.SIGINT)
+
+
 class Loop:
     def __init__(self, campaign: Campaign) -> None:
         self.campaign = campaign
@@ -33,9 +48,6 @@ class Loop:
     @classmethod
     def open(cls, config: dict[str, Any], files: Sequence[str | Path], is_driver: bool) -> Self:
         """Check the config. Jobs go by the folder's copy, which no later edit can reach."""
-        library = str(Path(luciola.__file__).parent.parent)
-        if (path := os.environ.get("PYTHONPATH", "")).split(os.pathsep)[0] != library:
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [library, path]))
         with _without_traceback():
             if not is_driver or (not config and Folder(Path()).settings.exists()):
                 return cls(Campaign.load())
@@ -49,8 +61,10 @@ class Loop:
 
     def start(self) -> None:
         with _without_traceback():
-            driver.claim(self.campaign)
+            lease = driver.claim(self.campaign)
             self.campaign.save()
+        signal.signal(signal.SIGINT, _interrupt_once)
+        threading.Thread(target=_obey_stop, args=[lease], daemon=True).start()
 
     def finish(self) -> None:
         with _without_traceback():
@@ -58,9 +72,14 @@ class Loop:
                 raise LuciolaError(message)
 
     @property
-    def label_retries(self) -> int:
-        """Beyond the user's retries: one run that records the last death, and two to spare."""
-        return self.campaign.settings.target.retries + 3
+    def retries(self) -> int:
+        return driver.attempts(self.campaign) - 1
+
+    @property
+    def label_environment(self) -> str:
+        """The name of the file in envs/."""
+        calculator = self.campaign.settings.target.calculator
+        return calculator if calculator in ("vasp", "gpaw") else "luciola"
 
     def unplanned(self, first: bool) -> str:
         """A pattern for the rounds that `seed` (if `first`) or `select` may plan.

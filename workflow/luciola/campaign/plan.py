@@ -20,6 +20,7 @@ class Plan:
     since: int = 0  # calls made when the search last began or was reopened
     calls_before: int = 0
     allotment: int = 0  # calls reserved for each job
+    steps: int = 1  # of a short relaxation
     limits: dict[str, Any] = field(default_factory=dict)  # the settings behind the decision
     frames: list[Frame] = field(default_factory=list)  # one for each label job
     hessians: Array = field(default_factory=lambda: np.zeros(0))  # likewise, to verify

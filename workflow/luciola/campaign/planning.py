@@ -13,14 +13,18 @@ from luciola.structures.frame import Frame
 from luciola.structures.generation import initial_structures
 
 
-def seed(campaign: Campaign) -> None:
-    """Plan round 0: random structures."""
+def first_structures(campaign: Campaign) -> list[Frame]:
     settings, cluster = campaign.settings, campaign.cluster
     wanted = settings.selection.initial or max(2, settings.selection.batch)
     count = min(wanted, policy.search_calls_left(settings, 0, 0))
     batch = initial_structures(cluster, count, campaign.rng(0, "seed"))
-    frames = [Frame(cluster.numbers, positions, purpose="initial") for positions in batch]
-    allotment = policy.search_allotment(settings, 0, count)
+    return [Frame(cluster.numbers, positions, purpose="initial") for positions in batch]
+
+
+def seed(campaign: Campaign) -> None:
+    """Plan round 0: random structures."""
+    settings, frames = campaign.settings, first_structures(campaign)
+    allotment = policy.search_allotment(settings, 0, len(frames))
     _publish(
         campaign,
         0,
@@ -35,9 +39,7 @@ def select(campaign: Campaign, index: int) -> None:
     arrays, outlook = read_arrays(folder.path(CANDIDATES, index - 1), "candidates")
     plan, candidates = Plan(**outlook, calls_before=len(calls)), from_tables(arrays)
     if plan.action == "search":
-        count = min(
-            settings.selection.batch, policy.search_calls_left(settings, len(calls), plan.since)
-        )
+        count, steps = policy.search_steps(settings, len(calls), plan.since)
         frames = select_batch(
             campaign.cluster,
             candidates,
@@ -47,8 +49,8 @@ def select(campaign: Campaign, index: int) -> None:
             settings.selection.exploration,
             campaign.rng(index, "select"),
         )
-        allotment = policy.search_allotment(settings, len(calls), len(frames))
-        plan = replace(plan, frames=frames, allotment=allotment)
+        allotment = policy.search_allotment(settings, len(calls), len(frames), steps)
+        plan = replace(plan, frames=frames, allotment=allotment, steps=steps)
     elif plan.action == "verify":
         jobs, allotment = policy.verification_shares(settings, calls, plan.since, len(candidates))
         plan = replace(plan, frames=candidates[:jobs], hessians=arrays["hessians"][:jobs])

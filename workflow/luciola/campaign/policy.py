@@ -49,9 +49,18 @@ def search_calls_left(settings: Settings, used: int, since: int) -> int:
     return settings.budget.target_calls - reserve - used
 
 
-def search_allotment(settings: Settings, used: int, jobs: int) -> int:
-    """One call for each job, and its retries as far as the budget covers them."""
-    return min(1 + settings.target.retries, (settings.budget.target_calls - used) // max(jobs, 1))
+def search_steps(settings: Settings, used: int, since: int) -> tuple[int, int]:
+    """How many structures the next round labels, and the calls for each."""
+    left = search_calls_left(settings, used, since)
+    steps = max(min(settings.selection.relax_steps, left), 1)
+    return min(settings.selection.batch, left // steps), steps
+
+
+def search_allotment(settings: Settings, used: int, jobs: int, steps: int = 1) -> int:
+    """Each job's steps, and its retries as far as the budget covers them."""
+    return min(
+        steps + settings.target.retries, (settings.budget.target_calls - used) // max(jobs, 1)
+    )
 
 
 def verification_shares(

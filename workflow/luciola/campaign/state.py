@@ -6,7 +6,7 @@ import json
 import sys
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -21,13 +21,15 @@ from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import FORMAT_VERSION, require_known_version
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
-from luciola.targets import Target, make_target
+from luciola.targets import make_target
+from luciola.targets.base import KilledError, Target
 
 
 @dataclass(frozen=True)
 class Campaign:
     folder: Folder
     settings: Settings
+    recorded_physics: dict[str, Any] | None = None  # spares a reader the POTCARs
 
     @classmethod
     def load(cls, root: Path = Path()) -> Self:
@@ -37,7 +39,7 @@ class Campaign:
             raise LuciolaError(f"{folder.root} holds no campaign: it has no settings.json")
         record = json.loads(folder.settings.read_bytes())
         require_known_version(record["format_version"], folder.settings)
-        return cls(folder, Settings.model_validate(record["settings"]))
+        return cls(folder, Settings.model_validate(record["settings"]), record["physics"])
 
     def save(self) -> None:
         record = {
@@ -49,7 +51,7 @@ class Campaign:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return Cluster.from_settings(self.settings)
+        return replace(Cluster.from_settings(self.settings), span=self.target.span)
 
     @cached_property
     def target(self) -> Target:
@@ -58,6 +60,9 @@ class Campaign:
     @cached_property
     def physics(self) -> dict[str, Any]:
         """The settings that all labels share, by dotted key."""
+        return self.recorded_physics or self.present_physics()
+
+    def present_physics(self) -> dict[str, Any]:
         system, target = self.settings.system, self.settings.target
         return {
             "system.formula": system.formula,
@@ -91,7 +96,7 @@ def run_step(step: Callable[..., None]) -> None:
     """A rule's entry: the campaign is the working directory, and the arguments are numbers."""
     try:
         step(Campaign.load(), *map(int, sys.argv[1:]))
-    except LuciolaError as error:
+    except (LuciolaError, KilledError) as error:
         sys.exit(f"luciola: {error}")
     # Tearing torch down takes longer than a small step's work.
     gc.freeze()

@@ -33,7 +33,11 @@ def summarise_rounds(calls: Sequence[Frame]) -> list[RoundSummary]:
         labels = [call for call in members if not call.error]
         used, failed = used + len(members), failed + len(members) - len(labels)
         best = min([best, *(label.energy for label in labels)])
-        errors = [abs(f.predicted - f.energy) for f in labels if math.isfinite(f.predicted)]
+        errors = [
+            abs(f.predicted - f.energy)
+            for f in labels
+            if f.step == 0 and math.isfinite(f.predicted)
+        ]
         lowest, error = None if math.isinf(best) else best, fmean(errors) if errors else None
         rounds.append(RoundSummary(index, members[0].purpose, used, failed, lowest, error))
     return rounds

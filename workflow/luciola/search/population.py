@@ -1,5 +1,7 @@
 """What a search needs from a model, and batches of structures relaxed and judged by one."""
 
+import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import partial
@@ -9,12 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from luciola.parallel import spread
 from luciola.search.relaxation import Relaxed, relax
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 
 _LOOSE, _TIGHT = (0.04, 50), (0.005, 100)  # eV/Å and steps
-_ATOMS_PER_THREAD = 250  # below which threads only wait for the interpreter
+_BLOCK_ATOMS = 660  # enough work to outweigh the interpreter
 
 
 class Surrogate(Protocol):
@@ -66,33 +69,38 @@ class Population:
 
 
 def relax_batch(cluster: Cluster, model: Surrogate, starts: Array, tight: bool = False) -> Relaxed:
-    """On a CPU each thread takes a share of the structures; that beats threading small tensors."""
+    """Relax in blocks, which ranks and then threads share out.
+
+    The blocks do not depend on the number of either. Round-off differs between batch sizes, and a
+    relaxation can magnify it into another minimum.
+    """
     fast, threads = model.fast(), torch.get_num_threads()
     potential, batch = partial(fast.energy_and_forces, cluster.numbers), fast.tensor(starts)
     fmax, steps = _TIGHT if tight else _LOOSE
-    work = partial(relax, potential, fmax=fmax, max_steps=steps)
-    shares = min(threads, len(batch), len(batch) * len(cluster) // _ATOMS_PER_THREAD)
-    if shares < 2 or batch.is_cuda:
-        return work(batch)
-    torch.set_num_threads(threads // shares)
-    try:
-        with ThreadPoolExecutor(shares) as pool:
-            parts = list(pool.map(work, batch.tensor_split(shares)))
-    finally:
-        torch.set_num_threads(threads)
-    return Relaxed(
-        *(
-            torch.cat([getattr(part, name) for part in parts])
-            for name in ("positions", "energies", "converged")
-        ),
-        sum(part.evaluations for part in parts),
-    )
+
+    def one(block: Tensor) -> Relaxed:
+        return relax(potential, block, fmax, steps).cpu()
+
+    def share(blocks: Sequence[Tensor]) -> list[Relaxed]:
+        workers = 1 if batch.is_cuda else min(threads, len(blocks))
+        if workers < 2:
+            return [one(block) for block in blocks]
+        torch.set_num_threads(threads // workers)  # small tensors thread badly
+        try:
+            with ThreadPoolExecutor(workers) as pool:
+                return list(pool.map(one, blocks))
+        finally:
+            torch.set_num_threads(threads)
+
+    atoms = _BLOCK_ATOMS * (50 if batch.is_cuda else 1)
+    count = min(math.ceil(len(batch) * len(cluster) / atoms), len(batch))
+    return Relaxed.join(spread(share, batch.tensor_split(count)))
 
 
 def relax_population(
     cluster: Cluster, model: Surrogate, starts: Array, tight: bool = False
 ) -> Population:
-    positions = relax_batch(cluster, model, starts, tight).positions.double().cpu().numpy()
+    positions = relax_batch(cluster, model, starts, tight).positions.double().numpy()
     return Population(positions, **model.assess(cluster.numbers, positions))
 
 

@@ -21,6 +21,20 @@ class Relaxed:
     converged: Tensor  # [structures]
     evaluations: int  # force calls, summed over the structures
 
+    def cpu(self) -> "Relaxed":
+        tensors = (self.positions, self.energies, self.converged)
+        positions, energies, converged = (tensor.cpu() for tensor in tensors)
+        return Relaxed(positions, energies, converged, self.evaluations)
+
+    @staticmethod
+    def join(parts: list["Relaxed"]) -> "Relaxed":
+        return Relaxed(
+            torch.cat([part.positions for part in parts]),
+            torch.cat([part.energies for part in parts]),
+            torch.cat([part.converged for part in parts]),
+            sum(part.evaluations for part in parts),
+        )
+
 
 @dataclass(frozen=True)
 class _State:

@@ -61,6 +61,10 @@ class Verifier:
             point = lower
         return point
 
+    def relax(self, start: Array, purpose: str, calls: int) -> None:
+        """Only the downhill steps, and only a few: a short relaxation."""
+        self._descend(self._try(start, np.zeros(start.size), purpose), purpose, calls - 1)
+
     def _modes(self, positions: Array) -> tuple[Array, Array]:
         """Stiffnesses, made positive and kept in a sane range, and their [coordinates, modes]."""
         basis = vibrations(positions)
@@ -85,16 +89,18 @@ class Verifier:
                 return frame
         return None
 
-    def _descend(self, point: Frame | None) -> Frame | None:
+    def _descend(
+        self, point: Frame | None, purpose: str = "verify", steps: float = np.inf
+    ) -> Frame | None:
         """Quasi-Newton steps within a trust radius, down to the force threshold."""
         radius = _MAX_MOVE
         while point is not None and point.max_force > self.settings.fmax:
-            if radius < 1e-5:
+            if radius < 1e-5 or (steps := steps - 1) < 0:
                 return None
             stiffness, modes = self._modes(point.positions)
             self.hessian = modes * stiffness @ modes.T
             move = self._limited(modes @ (_forces(point) @ modes / stiffness), radius)
-            trial = self._try(point.positions, move)
+            trial = self._try(point.positions, move, purpose)
             if trial is not None:
                 self._learn(move, _forces(point) - _forces(trial))
             if trial is not None and trial.energy < point.energy + _ENERGY_NOISE:

@@ -4,14 +4,17 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from luciola.errors import LuciolaError
-from luciola.settings.model import Settings
+from luciola.settings.model import Section, Settings
 from luciola.settings.reference import walk
+
+Model = TypeVar("Model", bound=Section)
 
 
 class _Loader(yaml.SafeLoader):
@@ -45,14 +48,24 @@ def load_settings(path: Path) -> Settings:
 
 def parse_settings(data: Any, directory: Path = Path()) -> Settings:
     """Validate a config whose relative paths start at `directory`; report all mistakes."""
-    try:
-        settings = Settings.model_validate(data)
-    except ValidationError as error:
-        lines = "".join(f"\n  {_explain(problem)}" for problem in error.errors())
-        raise LuciolaError(f"the settings are not valid:{lines}") from None
+    settings = _validate(Settings, data, "")
     base = (directory / settings.target.base_directory.expanduser()).resolve()
     target = settings.target.model_copy(update={"base_directory": base})
     return settings.model_copy(update={"target": target})
+
+
+def parse_options(model: type[Model], settings: Settings) -> Model:
+    """`target.options`, for a calculator that has a model of them."""
+    return _validate(model, settings.target.options, "target.options.")
+
+
+def _validate(model: type[Model], data: Any, prefix: str) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        keys = dict([*walk(model, prefix), *walk()])
+        lines = "".join(f"\n  {_explain(problem, prefix, keys)}" for problem in error.errors())
+        raise LuciolaError(f"the settings are not valid:{lines}") from None
 
 
 def unknown_name(name: str, valid: Iterable[str]) -> str:
@@ -63,17 +76,17 @@ def unknown_name(name: str, valid: Iterable[str]) -> str:
     return f"choose from {', '.join(by_case.values())}"
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
-    path = ".".join(map(str, problem["loc"])) or "the config"
+def _explain(problem: Mapping[str, Any], prefix: str, keys: dict[str, FieldInfo]) -> str:
+    path = prefix + ".".join(map(str, problem["loc"])) or "the config"
     match problem["type"]:
         case "extra_forbidden":
-            return f"{path}: unknown key; {_nearest_key(path)}"
+            return f"{path}: unknown key; {_nearest_key(path, list(keys))}"
         case "literal_error":
             choices = re.findall(r"'(.*?)'", problem["ctx"]["expected"])
             advice = unknown_name(str(problem["input"]), choices)
             return f"{path}: {problem['input']!r} is not available; {advice}"
         case "missing":
-            needed = [k for k, f in walk() if k.startswith(f"{path}.") and f.is_required()]
+            needed = [k for k, f in keys.items() if k.startswith(f"{path}.") and f.is_required()]
             return f"{', '.join(needed) or path}: required"
         case "value_error":
             return f"{path}: {problem['ctx']['error']}"
@@ -82,10 +95,11 @@ def _explain(problem: Mapping[str, Any]) -> str:
     return f"{path}: {problem['msg']}, not {problem['input']!r}"
 
 
-def _nearest_key(path: str) -> str:
+def _nearest_key(path: str, keys: list[str]) -> str:
     section, _, name = path.rpartition(".")
-    keys = [key for key, _ in walk()]
     if misplaced := [key for key in keys if key.rpartition(".")[2] == name]:
         return f"did you mean `{misplaced[0]}`?"
+    if section == "target.options" and name.isupper():
+        return f"INCAR tags go under `{section}.incar`"
     siblings = [key.rpartition(".")[2] for key in keys if key.rpartition(".")[0] == section]
     return unknown_name(name, siblings)

@@ -109,15 +109,15 @@ class System(Section):
 
 
 class Target(Section):
-    calculator: Annotated[Literal["xtb", "emt", "ase"], AnyCase]
+    calculator: Annotated[Literal["vasp", "gpaw", "xtb", "emt", "ase"], AnyCase]
     """The method whose minima are wanted."""
     factory: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
     """For `ase`: `module:function` that returns an ASE calculator. The module may lie beside
     the config file."""
     options: dict[str, JsonValue] = {}
-    """Keywords for the calculator or factory."""
+    """Keywords for the calculator or factory; those of `vasp` and `gpaw` are listed below."""
     retries: int = Field(1, ge=0, le=10)
-    """How often a label job that dies is run again before it is recorded as failed."""
+    """How often a call is repeated after its job died, or after an error with a remedy."""
     base_directory: Path = Path()
     """Where the factory's module and relative paths in `options` are looked for. The default
     is the config file's folder."""
@@ -144,6 +144,8 @@ class Surrogate(Section):
     """Whether the readout also sees Hückel band energies, which capture electronic shells."""
     train_body_from: int = Field(200, ge=10)
     """Labels from which the network's body is trained too. Until then only the readout is."""
+    body_steps: int = Field(300, ge=1, le=10_000_000)
+    """Gradient steps in each training of the body."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     """`auto` takes CUDA where a job finds it."""
 
@@ -170,6 +172,9 @@ class Selection(Section):
     """Structures labelled in each round."""
     initial: int | None = Field(None, ge=1, le=1000)
     """Random structures in the first round. The default is `batch`, and at least 2."""
+    relax_steps: int = Field(1, ge=1, le=200)
+    """Calls for each selected structure: 1 is a single point, more a short relaxation whose
+    steps all become labels. Single points need the fewest calls."""
     exploration: float = Field(2.0, ge=0)
     """Standard deviations subtracted from the energy in the lower confidence bound (κ)."""
 

@@ -6,6 +6,7 @@ from typing import Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from luciola.settings.model import Section, Settings
+from luciola.settings.programs import OPTIONS
 
 _HEAD = """\
 # Settings
@@ -15,8 +16,6 @@ _HEAD = """\
 A config is a YAML file. Only `system.formula` and `target.calculator` are required, and a key
 left blank takes its default. Units are eV and Å. A *bond length* is the sum of two atoms' radii.
 
-| Key | Default | Meaning |
-|---|---|---|
 """
 
 
@@ -33,8 +32,15 @@ def walk(model: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[st
 
 
 def reference_page() -> str:
-    rows = []
-    for key, field in walk():
+    tables = (
+        f"\n## `target.options` of `{name}`\n\n{_table(model)}" for name, model in OPTIONS.items()
+    )
+    return _HEAD + _table(Settings) + "".join(tables)
+
+
+def _table(model: type[Section]) -> str:
+    rows = ["| Key | Default | Meaning |\n|---|---|---|\n"]
+    for key, field in walk(model):
         if _section(field):
             continue
         meaning = " ".join((field.description or "").split())
@@ -45,4 +51,4 @@ def reference_page() -> str:
         shown = type(field.default) in (bool, int, float, str) and field.default != ""
         default = "required" if field.is_required() else f"`{field.default}`" if shown else ""
         rows.append(f"| `{key}` | {default} | {meaning} |\n")
-    return _HEAD + "".join(rows)
+    return "".join(rows)

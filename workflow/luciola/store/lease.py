@@ -11,6 +11,7 @@ import socket
 import threading
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,17 +71,31 @@ class Lease:
         return False
 
     def release(self) -> None:
-        (self.path / "released").touch()
+        with suppress(OSError):  # on a full disk the holder's end has to speak for itself
+            (self.path / "released").touch()
+
+    def ask_to_stop(self) -> None:
+        """A file reaches a holder on any host, which a signal does not."""
+        (self.path / "stop").touch()
+
+    @property
+    def should_stop(self) -> bool:
+        return (self.path / "stop").exists()
 
     def _beat(self) -> None:
         while self.path.exists() and not (self.path / "released").exists():
-            (self.path / "owner.json").touch()
+            with suppress(OSError):  # a hiccup of the file server must not end the heartbeat
+                (self.path / "owner.json").touch()
             time.sleep(HEARTBEAT)
 
 
 def leases(folder: Path) -> list[Lease]:
     """Oldest first; only the last can be held."""
     return sorted((Lease(path) for path in folder.glob("[0-9]*/")), key=lambda lease: lease.number)
+
+
+def holder(folder: Path) -> Lease | None:
+    return next((lease for lease in leases(folder)[-1:] if lease.is_held()), None)
 
 
 def acquire(folder: Path, **notes: Any) -> Lease | None:

@@ -1,5 +1,6 @@
 """The atoms of a campaign and the lengths that follow from their radii."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,6 +44,7 @@ class Cluster:
     radii: Array  # [atoms]
     region: Array | None = None  # [3], edges of the box for uniform starts
     min_distance: float = 0.8  # bond lengths
+    span: float = math.inf  # the largest diameter that the target has room for
 
     @classmethod
     def of(cls, numbers: Sequence[int] | Array) -> Self:
@@ -90,9 +92,11 @@ class Cluster:
         return inside
 
     def is_intact(self, positions: Array) -> bool:
-        """Neither collapsed nor fragmented: fit for the target."""
+        """Neither collapsed, fragmented nor too long: fit for the target."""
+        distances = pair_distances(positions)
         return bool(
             np.isfinite(positions).all()
-            and (pair_distances(positions) >= COLLAPSED * self.bonds).all()
+            and (distances >= COLLAPSED * self.bonds).all()
+            and distances.max() <= self.span
             and self.main_fragment(positions).all()
         )

@@ -51,10 +51,22 @@ def random_shape(cluster: Cluster, thickness: float, rng: Generator) -> Array:
 
 def initial_structures(cluster: Cluster, count: int, rng: Generator) -> Array:
     """[count, atoms, 3] for the target to label unrelaxed, so with bonds of a usual length."""
-    if cluster.region is not None:
-        drawn = [in_region(cluster, cluster.region, rng) for _ in range(count)]
-    else:
-        drawn = [random_shape(cluster, t, rng) for t in np.linspace(1, 0.1, count)]
-    batch = condition(cluster, np.array(drawn), 0.95)
-    # The springs leave many bonds of one length, from which a model learns no stiffness.
-    return condition(cluster, batch + rng.normal(0, 0.015 * cluster.bond, batch.shape))
+    batch, thickness = np.zeros((count, len(cluster), 3)), np.linspace(1, 0.1, count)
+    missing = np.arange(count)
+    for _ in range(5 * _TRIES):
+        if cluster.region is not None:
+            drawn = [in_region(cluster, cluster.region, rng) for _ in missing]
+        else:
+            drawn = [random_shape(cluster, t, rng) for t in thickness[missing]]
+        packed = condition(cluster, np.array(drawn), 0.95)
+        # The springs leave many bonds of one length, from which a model learns no stiffness.
+        shaken = packed + rng.normal(0, 0.015 * cluster.bond, packed.shape)
+        batch[missing] = condition(cluster, shaken)
+        missing = missing[[not cluster.is_intact(positions) for positions in batch[missing]]]
+        if not len(missing):
+            return batch
+        thickness = np.minimum(thickness + 0.1, 1)
+    raise LuciolaError(
+        f"no random structure was within the {cluster.span:g} Å that the target has room for; "
+        "enlarge target.options.box or shrink system.region"
+    )

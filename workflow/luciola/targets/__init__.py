@@ -1,24 +1,20 @@
 """The expensive methods whose minima are wanted."""
 
-from pathlib import Path
-from typing import Any, Protocol
-
 from luciola.settings import Settings
-from luciola.structures.frame import Frame
+from luciola.targets.base import Target
 from luciola.targets.calculators import Emt, Factory, Xtb
+from luciola.targets.gpaw import Gpaw
+from luciola.targets.vasp.target import Vasp
 
-
-class Target(Protocol):
-    def physics(self) -> dict[str, Any]:
-        """Every option that changes the answer, by dotted key, defaults included."""
-
-    def check(self) -> None:
-        """Raise `LuciolaError` for whatever would fail in every call."""
-
-    def label(self, frame: Frame, workdir: Path) -> Frame:
-        """One call: `frame` with its energy and forces. A failure raises."""
+_KINDS: dict[str, type[Target]] = {
+    "vasp": Vasp,
+    "gpaw": Gpaw,
+    "xtb": Xtb,
+    "emt": Emt,
+    "ase": Factory,
+}
 
 
 def make_target(settings: Settings) -> Target:
-    kinds: dict[str, Any] = {"xtb": Xtb, "emt": Emt, "ase": Factory}
-    return kinds[settings.target.calculator](settings)
+    """Cheap: a target imports its packages only when it computes."""
+    return _KINDS[settings.target.calculator](settings)

@@ -4,11 +4,10 @@ import inspect
 import math
 import pkgutil
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import chdir
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,17 +16,17 @@ from ase.data import chemical_symbols
 from luciola.errors import LuciolaError
 from luciola.settings import Settings, unknown_name
 from luciola.structures.frame import Frame
+from luciola.targets.base import Run, Target
+from luciola.targets.program import GAP
 
-_VACUUM = 10.0  # Å between the images of a cluster, for calculators that need a box
 
-
-class AseTarget(ABC):
+class AseTarget(Target):
     defaults: ClassVar[dict[str, Any]] = {}
     means: ClassVar[set[str]] = set()  # options that change only how the answer is reached
 
     def __init__(self, settings: Settings) -> None:
-        self.system, self.settings = settings.system, settings.target
-        self.options: dict[str, Any] = self.defaults | self.settings.options
+        super().__init__(settings)
+        self.options: dict[str, Any] = self.defaults | self.settings.target.options
 
     @abstractmethod
     def calculator(self) -> Any: ...
@@ -35,13 +34,13 @@ class AseTarget(ABC):
     def physics(self) -> dict[str, Any]:
         return {f"target.options.{k}": v for k, v in self.options.items() if k not in self.means}
 
-    def label(self, frame: Frame, workdir: Path) -> Frame:
+    def label(self, run: Run) -> list[Frame]:
         # A new calculator for each call: a label must not depend on the calls before it.
-        workdir = workdir.absolute()
-        with chdir(self.settings.base_directory):
+        frame, workdir = run.frame, run.workdir.absolute()
+        with chdir(self.settings.target.base_directory):
             calculator = self.calculator()
         atoms = frame.to_atoms()
-        atoms.center(vacuum=_VACUUM / 2)
+        atoms.center(vacuum=GAP / 2)
         atoms.calc = calculator
         with chdir(workdir):
             forces = np.array(atoms.get_forces(), float).reshape(frame.positions.shape)
@@ -49,11 +48,11 @@ class AseTarget(ABC):
             # With smearing, the forces are the slope of the free energy.
             energy = results.get("free_energy", atoms.get_potential_energy())
         moment = float(results.get("magmom", math.nan))
-        return replace(frame, energy=float(energy), forces=forces, moment=moment)
+        return [replace(frame, energy=float(energy), forces=forces, moment=moment)]
 
     def _require_options(self, valid: Iterable[str]) -> None:
         valid = sorted(valid)
-        for key in self.settings.options:
+        for key in self.settings.target.options:
             if key in ("charge", "spin", "multiplicity"):
                 raise LuciolaError(f"target.options.{key}: set system.charge and system.spin")
             if key not in valid:
@@ -63,7 +62,7 @@ class AseTarget(ABC):
     def _require_elements(self, valid: Iterable[str]) -> None:
         if missing := {chemical_symbols[z] for z in self.system.numbers} - set(valid):
             raise LuciolaError(
-                f"system.formula: {self.settings.calculator} has no parameters for "
+                f"system.formula: {self.settings.target.calculator} has no parameters for "
                 + ", ".join(sorted(missing))
             )
 
@@ -135,9 +134,9 @@ class Factory(AseTarget):
     """Any ASE calculator, made by the user's function from `options`, `charge` and `spin`."""
 
     def _factory(self) -> Callable[..., Any]:
-        if (folder := str(self.settings.base_directory)) not in sys.path:
+        if (folder := str(self.settings.target.base_directory)) not in sys.path:
             sys.path.insert(0, folder)
-        return pkgutil.resolve_name(str(self.settings.factory))
+        return pkgutil.resolve_name(str(self.settings.target.factory))
 
     def calculator(self) -> Any:
         factory = self._factory()
@@ -146,14 +145,14 @@ class Factory(AseTarget):
         return factory(**self.options, **{k: v for k, v in electrons.items() if k in named})
 
     def check(self) -> None:
-        name = self.settings.factory
+        name = self.settings.target.factory
         try:
-            with chdir(self.settings.base_directory):
+            with chdir(self.settings.target.base_directory):
                 named = inspect.signature(self._factory()).parameters
         except Exception as error:
             raise LuciolaError(
-                f"target.factory: cannot load {name} from {self.settings.base_directory} or the "
-                f"installed packages: {type(error).__name__}: {error}"
+                f"target.factory: cannot load {name} from {self.settings.target.base_directory} "
+                f"or the installed packages: {type(error).__name__}: {error}"
             ) from None
         open_ended = any(p.kind is p.VAR_KEYWORD for p in named.values())
         self._require_options([*named, *(self.options if open_ended else ())])

@@ -1,31 +1,41 @@
 """From labels to a fitted model: always the readout, and the body once there is enough data."""
 
 import copy
+import math
 from collections.abc import Sequence
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from luciola.settings.model import Surrogate
 from luciola.structures.frame import Frame
 from luciola.surrogates.gnn.centres import place_centres
+from luciola.surrogates.gnn.checkpoint import Checkpoint
 from luciola.surrogates.gnn.model import GNN
 from luciola.surrogates.gnn.observations import Group, group_frames
 from luciola.surrogates.gnn.readout import solve_readout
 
 _GROWTH = 1.5  # of the labels, between two trainings of the body
-_STEPS, _ATOMS_PER_STEP = 300, 200
+_ATOMS_PER_STEP = 200
 _BODY_RATE, _READOUT_RATE = 5e-3, 0.1  # the second in posterior standard deviations
 
 
-def fit(model: GNN, labels: Sequence[Frame], train_body_from: int, rng: Generator) -> GNN:
+def fit(
+    model: GNN,
+    labels: Sequence[Frame],
+    settings: Surrogate,
+    rng: Generator,
+    checkpoint: Path | None = None,
+) -> GNN:
     """A model fitted to `labels`, warm-started from `model`, which is left as it is."""
     if not labels:
         return model
-    if len(labels) >= max(train_body_from, _GROWTH * model.body_trained_on):
-        model = _with_better_body(model, labels, rng)
+    if len(labels) >= max(settings.train_body_from, _GROWTH * model.body_trained_on):
+        model = _with_better_body(model, labels, settings.body_steps, rng, checkpoint)
     return _with_readout(model, group_frames(model, labels, rng), rng)
 
 
@@ -36,7 +46,9 @@ def _with_readout(model: GNN, groups: list[Group], rng: Generator) -> GNN:
     return model
 
 
-def _with_better_body(model: GNN, labels: Sequence[Frame], rng: Generator) -> GNN:
+def _with_better_body(
+    model: GNN, labels: Sequence[Frame], steps: int, rng: Generator, checkpoint: Path | None
+) -> GNN:
     """Train the body by gradient descent, and keep it only if held-out labels agree."""
     # Frames of one relaxation are near twins, so they stay on one side.
     names = [label.relaxation or str(index) for index, label in enumerate(labels)]
@@ -47,7 +59,7 @@ def _with_better_body(model: GNN, labels: Sequence[Frame], rng: Generator) -> GN
         group_frames(model, list(compress(labels, side)), rng) for side in (~held_out, held_out)
     )
     before = _with_readout(model, training, rng)
-    after = _with_readout(_descend(before, training, rng), training, rng)
+    after = _with_readout(_descend(before, training, steps, rng, checkpoint), training, rng)
 
     def error(candidate: GNN) -> float:
         noises = before.amplitudes[-2:]
@@ -74,25 +86,27 @@ def _loss(model: GNN, group: Group, frames: Tensor, noises: Tensor) -> Tensor:
     ).square().sum()
 
 
-def _descend(model: GNN, groups: list[Group], rng: Generator) -> GNN:
+def _descend(model: GNN, groups: list[Group], steps: int, rng: Generator, path: Path | None) -> GNN:
     """Adam on the body, with the readout following along the axes of its posterior."""
     model = copy.deepcopy(model)
     fitted, drift = model.weights, torch.zeros_like(model.weights, requires_grad=True)
-    optimiser = torch.optim.Adam(
-        [
-            {"params": model.body.requires_grad_().parameters(), "lr": _BODY_RATE},
-            {"params": [drift], "lr": _READOUT_RATE},
-        ]
-    )
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _STEPS)
-    sizes = np.array([len(group.energies) for group in groups])
-    for _ in range(_STEPS):
-        group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
-        frames = rng.permutation(len(group.energies))[: 1 + _ATOMS_PER_STEP // len(group.numbers)]
+    parts = (list(model.body.requires_grad_().parameters()), [drift])
+    optimiser = torch.optim.Adam([{"params": part} for part in parts])
+    sizes, seed = np.array([len(group.energies) for group in groups]), int(rng.integers(2**62))
+    key = {"spec": model.spec, "features": len(fitted), "steps": steps, "seed": seed}
+    checkpoint = Checkpoint(path, key) if path else None
+    for step in range(checkpoint.restore(optimiser) if checkpoint else 0, steps):
+        # Rates and batches follow from the step alone, so a resumed training is the same one.
+        for part, rate in zip(optimiser.param_groups, (_BODY_RATE, _READOUT_RATE), strict=True):
+            part["lr"] = rate * (1 + math.cos(math.pi * step / steps)) / 2
+        draw = np.random.default_rng([seed, step])
+        group = groups[draw.choice(len(groups), p=sizes / sizes.sum())]
+        frames = draw.permutation(len(group.energies))[: 1 + _ATOMS_PER_STEP // len(group.numbers)]
         model.weights = fitted + model.spread @ drift
         optimiser.zero_grad()
         _loss(model, group, torch.as_tensor(frames), model.amplitudes[-2:]).backward()
         optimiser.step()
-        schedule.step()
-    model.weights = model.weights.detach()
+        if checkpoint:
+            checkpoint.save_if_due(optimiser, step + 1)
+    model.weights = (fitted + model.spread @ drift).detach()
     return model.requires_grad_(False)

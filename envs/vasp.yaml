@@ -1,0 +1,14 @@
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - ase>=3.25
+  - h5py>=3.11
+  - numpy>=2
+  - psutil>=6
+  - pydantic>=2.9
+  - pyyaml>=6
+  - scipy>=1.14
+  - custodian
+  - pymatgen

@@ -1,0 +1,57 @@
+"""Real DFT. LUCIOLA_TEST_GPAW names the bin folder of an environment that has GPAW."""
+
+import os
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import ase.io
+import numpy as np
+import pytest
+
+from helpers import campaign_in
+from luciola.parallel import LAUNCHER
+from luciola.structures.frame import Frame
+from luciola.targets.base import Run
+from running import command, run, summary_of
+
+BIN = Path(os.environ.get("LUCIOLA_TEST_GPAW", "/nowhere"))
+pytestmark = pytest.mark.skipif(not BIN.exists(), reason="no GPAW; set LUCIOLA_TEST_GPAW")
+
+
+def config(formula, **options):
+    coarse = {"command": shlex.join([str(BIN / "gpaw"), "python"]), "h": 0.3, "box": 16}
+    return {
+        "system": {"formula": formula},
+        "target": {"calculator": "gpaw", "options": coarse | options},
+    }
+
+
+def test_a_small_campaign_finds_the_sodium_dimers_bond(tmp_path):
+    small = {"search": {"agents": 6, "generations": 1}, "budget": {"target_calls": 14}}
+    run(
+        command(tmp_path, config("Na2", spin_polarised=False) | small | {"selection": {"batch": 2}})
+    )
+    minimum = ase.io.read(tmp_path / "out/results/minima.extxyz", 0)
+    assert minimum.info["converged"] and summary_of(tmp_path)["failed_calls"] == 0
+    assert minimum.get_distance(0, 1) == pytest.approx(3.08, abs=0.15)  # experiment
+
+
+def test_mpi_agrees_with_serial_and_an_odd_electron_is_polarised(tmp_path, monkeypatch):
+    ion = config("Li2") | {"system": {"formula": "Li2", "charge": 1}}
+    target = campaign_in(tmp_path, ion).target
+    frame = Frame(np.array([3, 3]), np.array([[0, 0, 0], [0, 0, 2.8]]))
+
+    def label(name):
+        (tmp_path / name).mkdir()
+        return target.label(Run(replace(frame), tmp_path / name))[0]
+
+    serial = label("serial")
+    launcher = [str(BIN / "mpiexec"), "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    monkeypatch.setenv(LAUNCHER, shlex.join(launcher))
+    parallel = label("parallel")
+    assert not serial.error + parallel.error
+    assert "cores:  2" in (tmp_path / "parallel/gpaw.txt").read_text()
+    assert parallel.energy == pytest.approx(serial.energy, abs=1e-4)
+    assert parallel.forces == pytest.approx(serial.forces, abs=1e-3)
+    assert serial.moment == pytest.approx(1, abs=0.02)

@@ -1,0 +1,1 @@
+"""Starts Snakemake on a campaign, watches it and stops it."""

@@ -1,0 +1,171 @@
+"""Runs Snakemake on a campaign, and shows its progress instead of its chatter."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from luciola.campaign import driver
+from luciola.campaign.folder import CALLS, JOB
+from luciola.campaign.labelling import label
+from luciola.campaign.state import Campaign
+from luciola.errors import LuciolaError
+from luciola.launcher import slurm
+from luciola.launcher.profiles import Profile, workflow_root
+from luciola.launcher.stopping import wind_down
+from luciola.report.rounds import HEADINGS, summarise_rounds, text_row
+from luciola.store.atomic import write_atomically
+
+# With these Snakemake runs no campaign, and what it prints is the answer.
+_QUESTIONS = {
+    "-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--lint", "--summary", "-S", "--list",
+    "-l", "--help", "-h", "--conda-create-envs-only",
+}  # fmt: skip
+_JOB_ERROR = re.compile(
+    r"Error in rule label:\s+message: SLURM-job '\d+' failed[^\n]*?status is: '(\w+)'"
+    r".*?output: rounds/(\d+)/jobs/(\d+)\.h5",
+    re.DOTALL,
+)
+
+
+def is_question(options: Sequence[str]) -> bool:
+    return bool(_QUESTIONS & set(options))
+
+
+class _TerminatedError(KeyboardInterrupt):
+    """SIGTERM, as at the time limit of the controller's own job. Queued jobs are left to finish."""
+
+
+def _terminated(*_: object) -> None:
+    raise _TerminatedError
+
+
+@dataclass
+class Launch:
+    campaign: Campaign
+    profile: Profile
+    options: Sequence[str] = ()  # for Snakemake
+    targets: Sequence[str] = ()
+    _rounds_shown: int = 0
+
+    def ask(self) -> None:
+        """Let Snakemake answer a question, such as a dry run."""
+        if subprocess.run(self._command(self._log_path())).returncode:
+            raise LuciolaError("Snakemake failed")
+
+    def run(self) -> None:
+        """Start or resume the campaign, and return when it has ended well."""
+        if driver.running_driver(self.campaign):
+            raise driver.already_running(self.campaign)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _terminated)
+        try:
+            self._wait_for_survivors()
+            while self._drive(log := self._log_path()):
+                if not self._write_off_lost_jobs(log):
+                    raise LuciolaError(self._explain(log))
+        except _TerminatedError:
+            raise
+        except KeyboardInterrupt:
+            if self.profile.uses_slurm:
+                slurm.cancel_jobs(self.campaign.folder)
+            raise
+
+    def _log_path(self) -> Path:
+        stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        return self.campaign.folder.root / "logs" / f"run-{stamp}.log"
+
+    def _command(self, log: Path) -> list[str | Path]:
+        config, folder = log.with_suffix(".json"), self.campaign.folder
+        write_atomically(config, self.campaign.settings.model_dump_json(indent=2))
+        words: list[str | Path] = [sys.executable, "-m", "snakemake", *self.targets]
+        words += ["--snakefile", workflow_root() / "Snakefile", "--configfile", config]
+        words += ["--directory", folder.root, "--profile", self.profile.path]
+        # The guarantees must hold under a user's own profile too.
+        words += ["--rerun-triggers", "mtime", "--nolock", "--ignore-incomplete", "--keep-going"]
+        if self.profile.uses_slurm:
+            words += ["--slurm-jobname-prefix", slurm.job_prefix(folder)]
+            words += [
+                "--slurm-logdir",
+                folder.root / "logs/slurm",
+                "--slurm-pass-command-as-script",
+            ]
+        return [*words, *self.options]
+
+    def _wait_for_survivors(self) -> None:
+        """Jobs outlive a killed controller, and Snakemake would submit them a second time."""
+        folder = self.campaign.folder
+        if self.profile.uses_slurm and (jobs := slurm.queued(folder)):
+            lease = driver.claim(self.campaign)
+            print(f"Waiting for the last run's jobs: {', '.join(jobs)}", flush=True)
+            slurm.wait_for_jobs(folder, give_up=lambda: lease.should_stop)
+            lease.release()
+            if lease.should_stop:
+                raise KeyboardInterrupt
+
+    def _drive(self, log: Path) -> int:
+        command, environment = self._command(log), None
+        if self.profile.uses_slurm:
+            environment = slurm.outside_any_job()
+        with log.open("wb") as stream:
+            process = subprocess.Popen(command, stdout=stream, stderr=stream, env=environment)
+        try:
+            self._follow(process)
+        except BaseException as cause:
+            # Only on a user's word does Snakemake get to cancel its jobs.
+            wind_down(process, gently=type(cause) is KeyboardInterrupt)
+            raise
+        return process.returncode
+
+    def _follow(self, process: subprocess.Popen[bytes]) -> None:
+        """Print each round as it is collected, until Snakemake ends or is asked to."""
+        folder, running, lease = self.campaign.folder, True, None
+        while running:
+            with suppress(subprocess.TimeoutExpired):
+                running = process.wait(0.5) is None
+            if lease is None and (held := driver.running_driver(self.campaign)):
+                lease = held if held.owner["pid"] == process.pid else None
+            if lease and lease.should_stop:
+                raise KeyboardInterrupt
+            first = self._rounds_shown
+            while (lease or not running) and folder.path(CALLS, self._rounds_shown).exists():
+                self._rounds_shown += 1
+            if self._rounds_shown > first:
+                rounds = summarise_rounds(folder.calls(self._rounds_shown - 1))
+                rows = [HEADINGS] * (first == 0) + [r.cells() for r in rounds if r.round >= first]
+                print("".join(text_row(row) + "\n" for row in rows), end="", flush=True)
+
+    def _write_off_lost_jobs(self, log: Path) -> bool:
+        """Record the label jobs that Slurm ended in every attempt, so that the round goes on."""
+        campaign, text = self.campaign, log.read_text(errors="replace")
+        endings = {(int(i), int(job)): state for state, i, job in _JOB_ERROR.findall(text)}
+        lost = {
+            key: state
+            for key, state in endings.items()
+            # FAILED is the script's own exit, which no structure is to blame for.
+            if state != "FAILED" and not campaign.folder.path(JOB, *key).exists()
+        }
+        for (index, job), state in lost.items():
+            label(campaign, index, job, lost=f"Slurm ended every attempt, the last as {state}")
+        return bool(lost)
+
+    def _explain(self, log: Path) -> str:
+        """Our own message if there is one; else the end of the failed job's log, or Snakemake's."""
+        text, root = log.read_text(errors="replace"), self.campaign.folder.root
+        if own := re.search(r"^luciola: (.*)", text, re.MULTILINE | re.DOTALL):
+            return own[1].strip()
+        if refusal := re.findall(r"sbatch: error: .*", text):
+            return f"Slurm refused a job. {refusal[-1]}"
+        named = [
+            root / name for name in re.findall(r"logs/\S+\.log", text.rpartition("Error in")[2])
+        ]
+        if "Error in" in text:
+            log = next((path for path in named if path.is_file() and path.stat().st_size), log)
+        tail = "\n".join(log.read_text(errors="replace").strip().splitlines()[-15:])
+        return f"the workflow failed. The same command resumes it. {log} ends:\n{tail}"

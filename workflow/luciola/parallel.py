@@ -1,0 +1,59 @@
+"""Spreads work over MPI ranks. One process needs no MPI at all.
+
+Every rank runs the same program on the same data, and computes its share inside `spread`.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from luciola.errors import LuciolaError
+
+RANKS = "LUCIOLA_RANKS"  # environment: how many ranks the job was given
+LAUNCHER = "LUCIOLA_LAUNCHER"  # environment: the words that start a program on them
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _world() -> Any:
+    expected = int(os.environ.get(RANKS, 1))
+    if expected == 1:
+        return None
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise LuciolaError(f"{expected} ranks need mpi4py and an MPI library: {error}") from None
+    if MPI.COMM_WORLD.size != expected:
+        raise LuciolaError(
+            f"{expected} ranks were started, but MPI joined {MPI.COMM_WORLD.size}: mpi4py and the "
+            "launcher belong to different MPI libraries"
+        )
+    return MPI.COMM_WORLD
+
+
+def is_root() -> bool:
+    """Whether this is the one rank that writes files."""
+    return _world() is None or _world().rank == 0
+
+
+def spread(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+    """`work(items)`, with one result for each item, on every rank.
+
+    The outcome is the same on any number of ranks if no item's result depends on the others.
+    """
+    if (world := _world()) is None:
+        return work(items)
+    share: list[Result] | Exception
+    try:
+        share = work(items[world.rank :: world.size])
+    except Exception as error:  # raised on all ranks, or the others would wait for ever
+        share = error
+    results: list[Any] = [None] * len(items)
+    for rank, part in enumerate(world.allgather(share)):
+        if isinstance(part, Exception):
+            raise part
+        results[rank :: world.size] = part
+    return results

@@ -1,0 +1,73 @@
+"""What a campaign needs from a target."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from luciola.settings import Settings
+from luciola.structures.frame import Frame
+
+CUT_SHORT = "the run ended during this step"
+
+
+class KilledError(Exception):
+    """The program was ended from outside. The job must die with it, to be retried with more."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One start of the target."""
+
+    frame: Frame
+    workdir: Path  # exists, and is used once
+    steps: int = 1  # most ionic steps; above 1 only if the target `relaxes`
+    previous: Path | None = None  # the folder of the job's run before this one
+    mending: bool = False  # whether that one failed on this structure
+
+
+class Target(ABC):
+    relaxes = False  # whether the program moves the atoms itself
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.system = settings, settings.system
+
+    @abstractmethod
+    def physics(self) -> dict[str, Any]:
+        """Every option that changes the answer, by dotted key, defaults included."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise `LuciolaError` for a setting that would fail in every call."""
+
+    @abstractmethod
+    def label(self, run: Run) -> list[Frame]:
+        """A frame for each call made, with its energy and forces or its error. May raise."""
+
+    @property
+    def span(self) -> float:
+        """The largest cluster diameter that there is room for."""
+        return math.inf
+
+    def programs(self) -> list[list[str]]:
+        """The outside commands that a label job may start."""
+        return []
+
+    def write_inputs(self, run: Run) -> None:
+        run.frame.to_atoms().write(run.workdir / "structure.extxyz")
+
+    def recover(self, run: Run) -> list[Frame]:
+        """What `label` would have returned, as far as a dead job's folder still shows it.
+
+        The step that the job died in, if it is listed, has the error `CUT_SHORT`.
+        """
+        return []
+
+    def can_mend(self, workdir: Path) -> bool:
+        """Whether the failure there has a remedy that leaves the physics alone."""
+        return False
+
+    def scratch_files(self) -> list[str]:
+        """Names of the large files that are deleted when a job is done."""
+        return []

@@ -1,0 +1,107 @@
+"""GPAW as the target. It runs as a program of its own, serial or on the job's MPI ranks."""
+
+import json
+import math
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from luciola.errors import LuciolaError
+from luciola.settings import Settings, parse_options
+from luciola.settings.programs import GpawOptions
+from luciola.structures.frame import Frame
+from luciola.targets import program
+from luciola.targets.base import Run, Target
+
+_MEANS = {"maxiter", "mixer", "eigensolver", "convergence", "nbands", "parallel", "random"}
+_OURS = {"mode", "xc", "basis", "h", "gpts", "kpts", "charge", "spinpol", "occupations", "txt"}
+
+
+class Gpaw(Target):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.options = parse_options(GpawOptions, settings)
+        self.box = self.options.box or program.default_box(settings)
+
+    @property
+    def span(self) -> float:
+        return self.box - program.GAP
+
+    def physics(self) -> dict[str, Any]:
+        resolution = {"lcao": {"basis", "h"}, "fd": {"h"}, "pw": {"cutoff"}}[self.options.mode]
+        options = self.options.model_dump(
+            include={"xc", "mode", "smearing", "spin_polarised"} | resolution
+        )
+        options |= {f"keywords.{k}": v for k, v in self.options.keywords.items() if k not in _MEANS}
+        return {f"target.options.{k}": v for k, v in (options | {"box": self.box}).items()}
+
+    def check(self) -> None:
+        program.require_elements("moments", self.options.moments, self.system.numbers)
+        self.programs()
+        for key in _OURS & self.options.keywords.keys():
+            raise LuciolaError(f"target.options.keywords.{key}: follows from the other settings")
+        if self.system.spin and not self.options.spin_polarised:
+            raise LuciolaError("system.spin: unpaired electrons need target.options.spin_polarised")
+
+    def programs(self) -> list[list[str]]:
+        name, *rest = program.words(
+            self.options.command, self.settings.target.base_directory, "command"
+        )
+        # An environment that was never activated is not on the PATH.
+        return [[shutil.which(name, path=Path(sys.executable).parent) or name, *rest]]
+
+    def write_inputs(self, run: Run) -> None:
+        options, spin = self.options, self.system.spin
+        moments = np.array(program.starting_moments(run.frame.numbers, options.moments))
+        if spin is not None:  # GPAW holds the total at its starting value
+            moments += (spin - moments.sum()) / len(moments)
+        polarised = options.spin_polarised and spin != 0
+        keywords: dict[str, Any] = {
+            "mode": {"name": "pw", "ecut": options.cutoff}
+            if options.mode == "pw"
+            else options.mode,
+            "xc": options.xc,
+            "basis": options.basis,
+            "charge": self.system.charge,
+            "spinpol": polarised,
+            "occupations": {
+                "name": "fermi-dirac",
+                "width": options.smearing,
+                "fixmagmom": polarised and bool(spin),
+            },
+            "symmetry": "off",
+            "maxiter": 200,
+        }
+        if options.mode != "pw":
+            # One box and one grid for all structures: a changing spacing shifts the energy.
+            keywords["gpts"] = [8 * math.ceil(self.box / options.h / 8 - 1e-9)] * 3
+        atoms = {
+            "numbers": run.frame.numbers.tolist(),
+            "positions": program.centred(run.frame.positions, self.box).tolist(),
+            "cell": [self.box] * 3,
+            "pbc": options.mode == "pw",
+            "magmoms": moments.tolist() if polarised else None,
+        }
+        request = {"atoms": atoms, "keywords": keywords | options.keywords}
+        (run.workdir / "input.json").write_text(json.dumps(request, indent=1))
+        shutil.copy(Path(__file__).with_name("gpaw_script.py"), run.workdir / "run.py")
+
+    def label(self, run: Run) -> list[Frame]:
+        self.write_inputs(run)
+        status = program.execute([*self.programs()[0], "run.py"], run.workdir)
+        said = program.last_words(run.workdir / program.STDERR)
+        return self.recover(run) or [
+            replace(run.frame, error=f"GPAW failed (exit {status}): {said}")
+        ]
+
+    def recover(self, run: Run) -> list[Frame]:
+        if not (path := run.workdir / "result.json").exists():
+            return []
+        result = json.loads(path.read_bytes())
+        if "forces" in result:
+            result["forces"] = np.array(result["forces"])
+        return [replace(run.frame, **result)]

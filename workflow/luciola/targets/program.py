@@ -1,0 +1,87 @@
+"""What VASP and GPAW have in common: an outside program, on MPI ranks, with a cluster in a box."""
+
+import math
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from ase.data import chemical_symbols, ground_state_magnetic_moments
+
+from luciola.errors import LuciolaError
+from luciola.parallel import LAUNCHER
+from luciola.settings import Settings, unknown_name
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import Array
+from luciola.targets.base import KilledError
+
+STDOUT, STDERR = "stdout.txt", "stderr.txt"
+GAP = 10.0  # Å between a cluster and its images
+_OPEN_SHELLS = (range(21, 29), range(39, 47), range(57, 79), range(89, 97))
+_KILLED = {-1, -2, -9, -15, 129, 130, 137, 143}  # by HUP, INT, KILL or TERM; directly or as 128 + n
+_KILL_NOTICES = ("oom-kill", "oom_kill", "Out Of Memory", "CANCELLED AT")
+
+
+def default_box(settings: Settings) -> float:
+    """The edge of a cube with room for flat and prolate isomers, and the gap."""
+    cluster = Cluster.from_settings(settings)
+    chain = 1.15 * cluster.bond * (len(cluster) - 1) + 1
+    spread_out = max(cluster.bond * (1.2 * len(cluster) ** (1 / 3) + 1.7), 10)
+    return float(math.ceil(min(chain, spread_out) + GAP))
+
+
+def centred(positions: Array, box: float) -> Array:
+    return positions + box / 2 - (positions.min(0) + positions.max(0)) / 2
+
+
+def cube(box: float) -> Array:
+    return box * np.eye(3)
+
+
+def words(command: str, base: Path, key: str) -> list[str]:
+    """A command as a list. No shell sees it, and a relative program path starts at `base`."""
+    try:
+        program, *arguments = shlex.split(command)
+    except ValueError:
+        raise LuciolaError(f"target.options.{key}: cannot read {command!r} as a command") from None
+    program = os.path.expandvars(program)
+    return [str(base / Path(program).expanduser()) if "/" in program else program, *arguments]
+
+
+def execute(command: list[str], workdir: Path) -> int:
+    """Run on the job's ranks, and return the exit status."""
+    launcher = shlex.split(os.environ.get(LAUNCHER, ""))
+    with (workdir / STDOUT).open("wb") as out, (workdir / STDERR).open("wb") as err:
+        status = subprocess.run(
+            [*launcher, *command], cwd=workdir, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+        ).returncode
+    complaints = (workdir / STDERR).read_text(errors="replace")
+    if status in _KILLED or (status and any(notice in complaints for notice in _KILL_NOTICES)):
+        raise KilledError(f"{command[0]} was killed. {last_words(workdir / STDERR)}")
+    return status
+
+
+def last_words(*paths: Path) -> str:
+    """The last few lines of each file, without the frames that programs draw around errors."""
+    texts = (path.read_text(errors="replace") for path in paths if path.exists())
+    lines = ([" ".join(line.strip(" |-=").split()) for line in t.splitlines()] for t in texts)
+    return " ".join(line[:200] for part in lines for line in list(filter(None, part))[-3:])
+
+
+def starting_moments(numbers: Array, given: Mapping[str, float]) -> list[float]:
+    """High where an open d or f shell may order. A zero would lock in no polarisation at all."""
+
+    def default(z: int) -> float:
+        open_shell = any(z in block for block in _OPEN_SHELLS)
+        return max(float(ground_state_magnetic_moments[z]), 1.0) if open_shell else 0.6
+
+    return [given.get(chemical_symbols[z], default(z)) for z in numbers]
+
+
+def require_elements(key: str, given: Mapping[str, object], numbers: list[int]) -> None:
+    present = sorted({chemical_symbols[z] for z in numbers})
+    for symbol in given.keys() - present:
+        advice = unknown_name(symbol, present)
+        raise LuciolaError(f"target.options.{key}.{symbol}: not in the formula; {advice}")

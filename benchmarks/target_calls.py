@@ -22,7 +22,7 @@ PROBLEMS = {  # formula, calculator, lowest known energy
 
 
 def calls_to_minimum(problem: str, batch: int, cutoff: int, seed: int) -> float:
-    from luciola.campaign.folder import Folder, accepted
+    from luciola.campaign.folder import Folder
     from luciola.campaign.state import Campaign
     from luciola.settings import parse_settings
     from plain_loop import rounds
@@ -38,7 +38,7 @@ def calls_to_minimum(problem: str, batch: int, cutoff: int, seed: int) -> float:
         campaign = Campaign(Folder(Path(root)), parse_settings(config))
         for index in rounds(campaign):
             calls = campaign.folder.calls(index)
-            if any(label.energy < reference + TOLERANCE for label in accepted(calls)):
+            if any(label.energy < reference + TOLERANCE for label in campaign.labels(calls)):
                 return len(calls)
             if len(calls) >= cutoff:
                 break

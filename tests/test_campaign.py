@@ -15,7 +15,7 @@ from luciola.campaign import planning, policy
 from luciola.campaign.folder import JOB
 from luciola.campaign.labelling import label
 from luciola.campaign.plan import Plan
-from luciola.campaign.progress import failure_message, status
+from luciola.campaign.progress import all_calls, failure_message, status
 from luciola.campaign.results import report
 from luciola.structures.frame import Frame
 from plain_loop import rounds
@@ -47,6 +47,8 @@ def test_an_alloy_search_reports_the_targets_own_converged_minima(tmp_path):
         assert np.abs(atoms.get_forces() - EMT().get_forces(atoms)).max() < 1e-5
     # The small atom sits at the centre of an icosahedron.
     assert np.ptp(minima[0].get_distances(0, range(1, 13))) < 0.02
+    stricter = campaign_in(tmp_path, config | {"verification": {"fmax": 1e-6}})
+    assert not any(label.converged for label in stricter.labels(all_calls(stricter)))
     assert "<b>" not in (tmp_path / "results/report.html").read_text()
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -135,7 +136,7 @@ def test_a_job_that_is_cancelled_every_time_is_written_off(site):
 
 
 def test_from_inside_a_job_with_a_requeue_and_a_stop(site):
-    words = slurm_command(site, vasp_config(site, calls=3), label={"slurm_extra": "--requeue"})
+    words = slurm_command(site, vasp_config(site, calls=6), label={"slurm_extra": "--requeue"})
     give_orders(site, {"fault": "hold"})
     line = shlex.join(map(str, words))
     controller = run(
@@ -197,3 +198,33 @@ def test_check_submits_one_job_and_estimates_the_cost(site):
     )
     check(words, "--submit", status=0)
     assert len(records(site, "")) == len(events(site, "end")) == 1
+
+
+def test_a_trial_that_failed_is_tried_again(site):
+    words = slurm_command(site, vasp_config(site))
+    give_orders(site, {"fault": "nelm", "runs": [1]})
+    assert "the first job failed" in check(words, "--submit", status=1)
+    assert "core-hours" in check(words, "--submit", status=0)
+
+
+def test_a_job_that_slurm_has_forgotten_or_preempted_is_not_awaited_for_ever(site, monkeypatch):
+    (site / "bin").mkdir()
+    (site / "bin/squeue").write_text(
+        f"#!/bin/sh\n{shutil.which('squeue')} \"$@\" | sed '/COMPLETED/d; s/CANCELLED/PREEMPTED/'\n"
+    )
+    (site / "bin/squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{site}/bin:{os.environ['PATH']}")
+    run_words = slurm_command(site, vasp_config(site))
+    give_orders(site, {"fault": "hold", "runs": [1]})
+    words = [*run_words[:3], "check", *run_words[4:], "--submit"]
+    with killed_afterwards(words) as process:
+        wait_for(lambda: events(site, "begin"), process)
+        run(["scancel", str(events(site, "begin")[0]["job"])])
+        assert process.wait(300) == 0
+    assert len(events(site, "end")) == 1
+
+
+def test_an_odd_folder_name_stays_text(site):
+    folder = site / "it's a $(touch oops) folder"
+    folder.mkdir()
+    assert "core-hours" in check(slurm_command(folder, vasp_config(folder)), "--submit", status=0)

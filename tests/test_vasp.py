@@ -214,6 +214,23 @@ def test_a_known_error_is_mended_without_touching_the_physics(tmp_path, fault, c
     assert set(before.diff(after)["Different"]) <= {"ALGO", "ISEARCH", "IMIX", "NCORE"}
 
 
+def test_a_verification_keeps_its_remedy_and_passes_its_orbitals_on(tmp_path):
+    campaign = seeded(tmp_path, {"fault": "edddav", "unless": {"ALGO": "All"}})
+    request = campaign.plan(0).frames[0]
+    with journal.open_journal(campaign, request, 9) as record:
+        for scale in (1.0, 1.01, 1.02):
+            record.evaluate(scale * request.positions, "verify")
+    assert [bool(call.error) for call in record.calls] == [True, False, False, False]
+    assert [p.parent.name for p in campaign.folder.calculations.rglob("WAVECAR")] == ["call-003"]
+
+
+def test_an_abort_that_srun_reports_as_a_kill_shows_vasps_own_words(tmp_path):
+    script = "echo '| Error reading item LREAL |'; echo 'called MPI_Abort' >&2; exit 137"
+    options = {"gamma_command": shlex.join(["sh", "-c", script])}
+    (call,) = first_job(seeded(tmp_path, options=options))
+    assert "Error reading item LREAL" in call.error
+
+
 def test_a_calculation_that_finished_as_its_job_died_is_not_repeated(tmp_path, monkeypatch):
     def die(*_):
         raise KeyboardInterrupt

@@ -94,6 +94,22 @@ def test_a_good_hessian_confirms_a_minimum_in_a_few_calls_despite_failures():
     assert found.energy == pytest.approx(energy, abs=1e-3)
 
 
+def test_a_point_whose_probes_all_fail_is_not_a_minimum():
+    cluster, positions, hessian = saddle("straight trimer")
+    _, calls = verify(cluster, positions, hessian)
+    first_probe = [call.purpose for call in calls].index("probe")
+    assert verify(cluster, positions, hessian, fails=lambda count: count > first_probe)[0] is None
+
+
+def test_a_verification_cut_short_does_not_hide_its_lower_start(rng):
+    cluster = cluster_of("Cu9")
+    start = Frame(
+        cluster.numbers, initial_structures(cluster, 1, rng)[0], energy=1.0, relaxation="a"
+    )
+    kicked = replace(start, energy=1.05, relaxation="b", parent="a", purpose="verify")
+    assert [end.energy for end in minima(cluster, [start, kicked])] == [1.0]
+
+
 def test_only_verified_ends_are_listed_and_unverified_isomers_wait(rng):
     cluster = cluster_of("Cu9")
     a, b, c, d = initial_structures(cluster, 4, rng)

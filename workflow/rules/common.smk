@@ -8,10 +8,10 @@ sys.path.insert(0, str(Path(workflow.basedir) / "workflow"))
 
 from luciola.campaign.folder import CALLS, CANDIDATES, JOB, MODEL, PLAN, RESULTS
 from luciola.campaign.loop import Loop
-from luciola.launcher import jobs, slurm
+from luciola.launcher import executor, jobs
 
 loop = Loop.open(config, workflow.configfiles, workflow.is_main_process)
-slurm.leave_accounts_to_sbatch()
+executor.mend_slurm_executor()
 
 
 wildcard_constraints:

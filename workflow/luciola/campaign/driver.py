@@ -2,9 +2,9 @@
 
 import atexit
 import json
+from itertools import chain
 from typing import Any
 
-from luciola.campaign.folder import accepted
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
@@ -17,7 +17,7 @@ def check(campaign: Campaign) -> None:
     """Raise for anything that is bound to fail. Nothing is written."""
     campaign.target.check()
     initial_structures(campaign.cluster, 1, campaign.rng(0, "check"))
-    if (changes := _changed_physics(campaign)) and accepted(list(finished_calls(campaign.folder))):
+    if (changes := changed_physics(campaign)) and has_labels(campaign):
         raise LuciolaError(
             f"the labels in {campaign.folder.root} were computed with other physics:\n  "
             + "\n  ".join(changes)
@@ -25,7 +25,7 @@ def check(campaign: Campaign) -> None:
         )
 
 
-def _changed_physics(campaign: Campaign) -> list[str]:
+def changed_physics(campaign: Campaign) -> list[str]:
     path = campaign.folder.settings
     if not path.exists():
         return []
@@ -77,12 +77,22 @@ def claim(campaign: Campaign) -> Lease:
 
 
 def set_aside_failures(campaign: Campaign) -> None:
-    """Clear the way for a config whose physics was mended after every call had failed."""
-    if _changed_physics(campaign):
-        lease = claim(campaign)
-        aside = campaign.folder.root / "abandoned" / str(lease.number)
-        aside.mkdir(parents=True)
-        for name in ("results", "calculations", "rounds", "settings.json"):
-            if (path := campaign.folder.root / name).exists():
-                path.rename(aside / name)
-        lease.release()
+    """If no call has succeeded, clear the way for a mended config to start from the top."""
+    if has_labels(campaign):
+        return
+    lease = claim(campaign)
+    aside = campaign.folder.root / "abandoned" / str(lease.number)
+    aside.mkdir(parents=True)
+    for name in ("results", "calculations", "rounds", "settings.json"):
+        if (path := campaign.folder.root / name).exists():
+            path.rename(aside / name)
+    lease.release()
+
+
+def has_labels(campaign: Campaign) -> bool:
+    """Rounds count too: a user may have cleared out calculations/."""
+    folder = campaign.folder
+    return any(
+        not call.error
+        for call in chain(finished_calls(folder), folder.calls(folder.last_collected()))
+    )

@@ -61,7 +61,3 @@ class Folder:
     def last_collected(self) -> int:
         index = self.latest_round()
         return index if index < 0 or self.path(CALLS, index).exists() else index - 1
-
-
-def accepted(calls: list[Frame]) -> list[Frame]:
-    return [call for call in calls if not call.error]

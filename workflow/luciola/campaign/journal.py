@@ -20,7 +20,7 @@ from luciola.store.lease import Lease, acquire, holder, leases
 from luciola.structures.frame import Array, Frame
 from luciola.targets.base import CUT_SHORT, KilledError, Run
 from luciola.targets.plausibility import judge, own_fault
-from luciola.targets.program import STDERR, last_words
+from luciola.targets.program import STDERR, STDOUT, last_words
 
 DIED = "the job died"
 _MENDABLE = "recoverable"
@@ -95,8 +95,8 @@ class Journal:
         """Take in finished calls that the replay did not ask for, and delete the scratch files."""
         while (path := self._result(len(self.calls))).exists():
             self.calls += read_frames(path)
-        for name in self._target.scratch_files():
-            for path in self._folder.glob(f"*/call-*/{name}"):
+        for name in ("room", *(f"call-*/{name}" for name in self._target.scratch_files())):
+            for path in self._folder.glob(f"*/{name}"):
                 path.unlink()
 
     def _result(self, step: int) -> Path:
@@ -138,7 +138,7 @@ class Journal:
                 return frames
             driver, death = self._attempt.owner["driver"], []
             if self._lost or (driver and Lease(workdir.parent).owner["driver"] == driver):
-                said = last_words(workdir / _OUTPUT, workdir / STDERR)
+                said = last_words(*(workdir / name for name in (_OUTPUT, STDOUT, STDERR)))
                 error = (
                     f"{DIED} ({self._lost or 'crash, cancellation, time or memory limit'}). {said}"
                 )

@@ -10,6 +10,7 @@ from luciola.campaign.folder import CALLS, JOB
 from luciola.campaign.journal import OutOfCallsError, open_journal
 from luciola.campaign.state import Campaign
 from luciola.search.verification import Verifier
+from luciola.settings.model import Verification
 from luciola.store.frames import read_frames, write_frames
 
 _STIFFNESS = 10.0  # eV/Å², assumed at the start of a short relaxation
@@ -28,12 +29,13 @@ def label(campaign: Campaign, index: int, job: int, lost: str = "") -> None:
     allotment = min(plan.allotment, left // len(plan.frames) + (job < left % len(plan.frames)))
     with open_journal(campaign, request, allotment, lost) as journal:
         verifying = plan.action == "verify"
+        # A replay must take the same steps, so all of this comes from the plan.
         optimiser = Verifier(
             campaign.cluster,
             journal.evaluate,
-            settings.verification,
+            Verification(**plan.limits["verification"]),
             plan.hessians[job] if verifying else _STIFFNESS * np.eye(request.positions.size),
-            campaign.rng(index, f"verify {job}"),
+            np.random.default_rng(list(request.relaxation.encode())),
         )
         with suppress(OutOfCallsError):
             if verifying:

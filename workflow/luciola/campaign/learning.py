@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from luciola.campaign import policy
-from luciola.campaign.folder import CANDIDATES, MODEL, TRAINING, accepted
+from luciola.campaign.folder import CANDIDATES, MODEL, TRAINING
 from luciola.campaign.state import Campaign
 from luciola.parallel import is_root
 from luciola.search.firefly import Firefly
@@ -29,7 +29,7 @@ def train(campaign: Campaign, index: int) -> None:
     model = GNN.load(earlier, settings.device) if earlier.exists() else None
     if model is None or model.spec != spec:
         model = GNN(spec).to(choose_device(settings.device))
-    labels = accepted(folder.calls(index))
+    labels = campaign.labels(folder.calls(index))
     checkpoint = folder.path(TRAINING, index)
     model = fit(model, labels, settings, campaign.rng(index, "train"), checkpoint)
     model.save(folder.path(MODEL, index))
@@ -43,7 +43,7 @@ def search(campaign: Campaign, index: int) -> None:
     outlook = policy.outlook(settings, campaign.plan(index), calls)
     model = GNN.load(folder.path(MODEL, index), settings.surrogate.device)
     propose = {"search": _explore, "verify": _verification_starts}.get(outlook.action)
-    arrays = propose(campaign, index, model, accepted(calls)) if propose else to_tables([])
+    arrays = propose(campaign, index, model, campaign.labels(calls)) if propose else to_tables([])
     meta = {**asdict(outlook), "limits": policy.limits(settings)}
     if is_root():
         write_arrays(folder.path(CANDIDATES, index), "candidates", arrays, meta)

@@ -41,8 +41,10 @@ def _obey_stop(lease: Lease) -> None:
 
 
 class Loop:
-    def __init__(self, campaign: Campaign) -> None:
+    def __init__(self, campaign: Campaign, is_driver: bool) -> None:
         self.campaign = campaign
+        # A Slurm job runs Snakemake again, which would retry there with the same resources.
+        self.retries = driver.attempts(campaign) - 1 if is_driver else 0
         self.resumed_at = campaign.folder.latest_round()
 
     @classmethod
@@ -50,14 +52,15 @@ class Loop:
         """Check the config. Jobs go by the folder's copy, which no later edit can reach."""
         with _without_traceback():
             if not is_driver or (not config and Folder(Path()).settings.exists()):
-                return cls(Campaign.load())
+                return cls(Campaign.load(), is_driver)
             if not config:
                 raise LuciolaError("name a config file with --configfile")
             base = Path(files[0]).absolute().parent if files else Path.cwd()
             campaign = Campaign(Folder(Path.cwd()), parse_settings(config, base))
             driver.check(campaign)
-            driver.set_aside_failures(campaign)
-            return cls(campaign)
+            if driver.changed_physics(campaign):
+                driver.set_aside_failures(campaign)
+            return cls(campaign, is_driver)
 
     def start(self) -> None:
         with _without_traceback():
@@ -70,10 +73,6 @@ class Loop:
         with _without_traceback():
             if message := failure_message(self.campaign):
                 raise LuciolaError(message)
-
-    @property
-    def retries(self) -> int:
-        return driver.attempts(self.campaign) - 1
 
     @property
     def label_environment(self) -> str:

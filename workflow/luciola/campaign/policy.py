@@ -84,7 +84,9 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
     budget, reopened = settings.budget, _reopens(settings, plan)
     since = len(calls) if reopened else plan.since
     streak = calls[since:][-budget.failures_in_a_row :]
-    if len(streak) == budget.failures_in_a_row and all(call.error for call in streak):
+    # A job that has labels too shows that the target works.
+    working = {call.relaxation for call in calls if not call.error}
+    if sum(call.relaxation not in working for call in streak) == budget.failures_in_a_row:
         return Outlook("stop", TARGET_FAILED, since)
 
     best, last_gain = math.inf, since

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 import luciola
-from luciola.campaign.folder import RESULTS, accepted
+from luciola.campaign.folder import RESULTS
 from luciola.campaign.journal import interrupted_calls
 from luciola.campaign.progress import all_calls, stop_reason
 from luciola.campaign.state import Campaign
@@ -18,7 +18,7 @@ from luciola.store.extxyz import write_extxyz
 def report(campaign: Campaign) -> None:
     """Write results/ from the calls so far."""
     calls = all_calls(campaign)
-    labels, rounds = accepted(calls), summarise_rounds(calls)
+    labels, rounds = campaign.labels(calls), summarise_rounds(calls)
     found = minima(campaign.cluster, labels)
     summary = {
         "name": campaign.settings.name,

@@ -5,7 +5,7 @@ import hashlib
 import json
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from luciola.settings import Settings
 from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import FORMAT_VERSION, require_known_version
 from luciola.structures.cluster import Cluster
-from luciola.structures.frame import Array
+from luciola.structures.frame import Array, Frame
 from luciola.targets import make_target
 from luciola.targets.base import KilledError, Target
 
@@ -83,6 +83,15 @@ class Campaign:
         """Names a label job by its structure and physics. The round tells retries apart."""
         content = self.theory.encode() + self.cluster.numbers.tobytes() + positions.tobytes()
         return f"{round_name(index)}-{hashlib.sha256(content).hexdigest()[:12]}"
+
+    def labels(self, calls: Iterable[Frame]) -> list[Frame]:
+        """The accepted calls; converged only if they meet today's threshold too."""
+        fmax = self.settings.verification.fmax
+        return [
+            replace(call, converged=False) if call.converged and call.max_force > fmax else call
+            for call in calls
+            if not call.error
+        ]
 
     def plan(self, index: int) -> Plan:
         return Plan.load(self.folder.path(PLAN, index))

@@ -8,6 +8,9 @@ from typing import Any
 from luciola.launcher.profiles import workflow_root
 from luciola.parallel import LAUNCHER, RANKS
 
+# Jobs pass through /bin/sh, and dash drops the exported function `module`.
+_MODULES = 'type module >/dev/null 2>&1 || [ -z "$MODULESHOME" ] || . "$MODULESHOME/init/bash"'
+
 
 def ranks(resources: Mapping[str, Any]) -> int:
     if not resources.get("mpi"):
@@ -43,4 +46,4 @@ def command(step: str, resources: Mapping[str, Any], in_conda: bool) -> str:
 def after_setup(resources: Mapping[str, Any], line: str) -> str:
     """`setup` is the site's own shell text. Module loads tend to read unset variables."""
     setup = str(resources.get("setup") or "").strip()
-    return f"set +u\n{setup}\n{line}" if setup else line
+    return f"set +u\n{_MODULES}\n{setup}\n{line}" if setup else line

@@ -108,6 +108,13 @@ def _queue_problems(rule: str, campaign: Campaign, profile: Profile) -> Iterator
         yield "surrogate.device is cuda, but the profile asks for no GPU"
     # Retries ask for more, and one that no partition can hold would wait for ever.
     for attempt in (1, driver.attempts(campaign)):
-        if objection := slurm.objection(profile.resources(rule, attempt), profile.threads(rule)):
+        resources = profile.resources(rule, attempt)
+        together = [
+            r for r in QUEUED_RULES if profile.group(r) and profile.group(r) == profile.group(rule)
+        ]
+        times = [profile.resources(member, attempt).get("runtime") for member in together]
+        if times and all(isinstance(minutes, int) for minutes in times):
+            resources["runtime"] = sum(filter(None, times))
+        if objection := slurm.objection(resources, profile.threads(rule)):
             yield f"Slurm refuses attempt {attempt}: {objection}"
             return

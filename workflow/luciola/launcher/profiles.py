@@ -40,6 +40,8 @@ def _evaluate(value: Any, attempt: int, threads: int) -> Any:
     value = os.path.expandvars(value)
     try:
         return eval(value, {"attempt": attempt, "threads": threads})
+    except NameError as error:
+        return None if error.name in ("wildcards", "input") else value  # known only for a real job
     except Exception:
         return value
 

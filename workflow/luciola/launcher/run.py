@@ -61,7 +61,7 @@ class Launch:
 
     def run(self) -> None:
         """Start or resume the campaign, and return when it has ended well."""
-        if driver.running_driver(self.campaign):
+        if (lease := driver.running_driver(self.campaign)) and lease.proves_alive():
             raise driver.already_running(self.campaign)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, _terminated)

@@ -33,17 +33,6 @@ def outside_any_job() -> dict[str, str]:
     }
 
 
-def leave_accounts_to_sbatch() -> None:
-    """The executor vets accounts with `sacctmgr` and guesses them with `sacct`.
-
-    It gives up where a site has neither, although `sbatch` checks the account itself.
-    """
-    import snakemake_executor_plugin_slurm as executor
-
-    executor.validate_account = lambda account, logger: account
-    executor.get_account = lambda logger: None
-
-
 def _call(*words: str) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(words, capture_output=True, text=True, env=outside_any_job())

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from luciola.campaign import driver
 from luciola.campaign.folder import JOB, round_name
 from luciola.campaign.planning import first_structures
 from luciola.campaign.state import Campaign
@@ -23,6 +24,8 @@ def write_first_inputs(campaign: Campaign, folder: Path) -> None:
 def try_first_job(campaign: Campaign, profile: Profile, options: list[str]) -> str:
     """Run it, unless it has run. It is the campaign's own first call, so nothing is wasted."""
     path = campaign.folder.path(JOB, 0)
+    if path.exists() and read_frames(path)[-1].error:
+        driver.set_aside_failures(campaign)
     if not path.exists():
         Launch(campaign, profile, options, [JOB.format(round=round_name(0), job=0)]).run()
     call = read_frames(path)[-1]

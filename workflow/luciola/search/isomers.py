@@ -17,12 +17,24 @@ def is_verification(frame: Frame) -> bool:
     return frame.purpose in ("verify", "probe")
 
 
+def _superseded(labels: Sequence[Frame]) -> set[str]:
+    """Jobs that a later one has taken to convergence, or at least lower."""
+    lowest: dict[str, float] = {}
+    for label in labels:
+        lowest[label.relaxation] = min(label.energy, lowest.get(label.relaxation, label.energy))
+    return {
+        label.parent
+        for label in labels
+        if label.parent in lowest and (label.converged or label.energy < lowest[label.parent])
+    }
+
+
 def end_points(labels: Sequence[Frame]) -> list[Frame]:
-    """The best frame of each label job that no later job has continued, lowest first."""
-    continued = {label.parent for label in labels}
+    """The best frame of each label job that no later one has superseded, lowest first."""
+    superseded = _superseded(labels)
     ends: dict[str, Frame] = {}
     for label in sorted(labels, key=_rank):
-        if label.relaxation not in continued:
+        if label.relaxation not in superseded:
             ends.setdefault(label.relaxation, label)
     return list(ends.values())
 
@@ -45,7 +57,7 @@ def still_to_verify(
     `basins` holds the ends after relaxation on the surrogate, which shows when two rough
     geometries are one isomer.
     """
-    continued = {label.parent for label in labels}
+    continued = _superseded(labels)
     left = Catalogue(cluster, (old.positions for old in labels if old.relaxation in continued))
     verified = Catalogue(cluster, (end.positions for end in ends if end.converged))
     seen, waiting, isomers = Catalogue(cluster), [], 0

@@ -19,8 +19,13 @@ Evaluate = Callable[[Array, str], Frame]
 
 _KICK_ENERGY = 0.001  # eV in each vibration
 _KICK, _MAX_MOVE, _PROBE = 0.04, 0.12, 0.012  # bond lengths
+_MOST_MISSES = 5  # failed probes
 _FIRM = 0.25  # share of the assumed stiffness that the target must show
 _ENERGY_NOISE, _GAIN = 1e-4, 1e-3  # eV
+
+
+class _UnconfirmedError(Exception):
+    """The probes keep failing, so nothing shows that the point is no saddle."""
 
 
 def vibrations(positions: Array) -> Array:
@@ -54,11 +59,14 @@ class Verifier:
         stiffness, modes = self._modes(start)
         self.hessian = modes * stiffness @ modes.T
         point = self._descend(self._kick(start, stiffness, modes))
-        while point is not None and (suspect := self._suspect_direction(point, start)) is not None:
-            lower = self._leave(point, suspect)
-            if lower is point:
-                break
-            point = lower
+        try:
+            while point and (suspect := self._suspect_direction(point, start)) is not None:
+                lower = self._leave(point, suspect)
+                if lower is point:
+                    break
+                point = lower
+        except _UnconfirmedError:
+            return None
         return point
 
     def relax(self, start: Array, purpose: str, calls: int) -> None:
@@ -136,7 +144,7 @@ class Verifier:
             guess += hint / np.copysign(np.linalg.norm(hint) or 1, hint @ guess)
         tried, images = np.zeros((2, 0, len(guess)))
         misses, suspect = 0, None
-        while len(tried) < min(self.settings.probes, len(guess)) and misses < 10:
+        while len(tried) < min(self.settings.probes, len(guess)):
             guess = guess + 1e-3 * np.linalg.norm(guess) * self.rng.normal(size=len(guess))
             guess -= guess @ tried.T @ tried
             # Against the force, so that no probe of a minimum lies below it.
@@ -144,7 +152,8 @@ class Verifier:
             length = _PROBE * self.cluster.bond / np.linalg.norm(stretch @ guess) * 0.9**misses
             probe = self._try(point.positions, length * stretch @ guess, "probe")
             if probe is None:
-                misses += 1
+                if (misses := misses + 1) == _MOST_MISSES:
+                    raise _UnconfirmedError
                 continue
             tried = np.vstack([tried, guess])
             images = np.vstack([images, (_forces(point) - _forces(probe)) @ stretch / length])

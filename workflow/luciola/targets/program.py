@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Mapping
@@ -21,7 +22,10 @@ STDOUT, STDERR = "stdout.txt", "stderr.txt"
 GAP = 10.0  # Å between a cluster and its images
 _OPEN_SHELLS = (range(21, 29), range(39, 47), range(57, 79), range(89, 97))
 _KILLED = {-1, -2, -9, -15, 129, 130, 137, 143}  # by HUP, INT, KILL or TERM; directly or as 128 + n
-_KILL_NOTICES = ("oom-kill", "oom_kill", "Out Of Memory", "CANCELLED AT")
+_NOISE = re.compile(r"I REFUSE TO CONTINUE|^[ERO# ]+$|^srun: (forcing|got|Job step|Terminating)")
+_OUT_OF_MEMORY = re.compile(r"oom.kill|Out Of Memory")
+# After these it is the launcher that kills the other ranks.
+_OWN_ERROR = re.compile(r"MPI_A(bort|BORT)|forrtl: severe|Traceback|EEEEEEE|I REFUSE TO CONTINUE")
 
 
 def default_box(settings: Settings) -> float:
@@ -57,17 +61,24 @@ def execute(command: list[str], workdir: Path) -> int:
         status = subprocess.run(
             [*launcher, *command], cwd=workdir, stdin=subprocess.DEVNULL, stdout=out, stderr=err
         ).returncode
-    complaints = (workdir / STDERR).read_text(errors="replace")
-    if status in _KILLED or (status and any(notice in complaints for notice in _KILL_NOTICES)):
+    said = "".join((workdir / name).read_text(errors="replace") for name in (STDOUT, STDERR))
+    if (status and _OUT_OF_MEMORY.search(said)) or (
+        status in _KILLED and not _OWN_ERROR.search(said)
+    ):
         raise KilledError(f"{command[0]} was killed. {last_words(workdir / STDERR)}")
     return status
 
 
 def last_words(*paths: Path) -> str:
     """The last few lines of each file, without the frames that programs draw around errors."""
-    texts = (path.read_text(errors="replace") for path in paths if path.exists())
-    lines = ([" ".join(line.strip(" |-=").split()) for line in t.splitlines()] for t in texts)
-    return " ".join(line[:200] for part in lines for line in list(filter(None, part))[-3:])
+    said = []
+    for path in filter(Path.exists, paths):
+        lines = (
+            " ".join(line.strip(" |-=").split())
+            for line in path.read_text(errors="replace").splitlines()
+        )
+        said += [line[:200] for line in lines if line and not _NOISE.search(line)][-3:]
+    return " ".join(said)
 
 
 def starting_moments(numbers: Array, given: Mapping[str, float]) -> list[float]:

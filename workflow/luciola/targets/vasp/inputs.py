@@ -1,5 +1,6 @@
 """The four input files for one structure."""
 
+import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ from ase.data import chemical_symbols
 
 from luciola.structures.frame import Array, Frame
 from luciola.targets.vasp.potcars import Potcar
+
+REMEDIES = "remedies.json"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Inputs:
     mesh: tuple[int, int, int]
     tags: dict[str, Any]
     potcars: list[Potcar]
+    remedies: dict[str, Any]  # among the tags; the job's later runs keep them
 
     def write(self, folder: Path) -> None:
         from pymatgen.core import Structure
@@ -34,6 +38,8 @@ class Inputs:
         free = None if self.fixed is None else [[not fixed] * 3 for fixed in self.fixed]
         Poscar(structure, selective_dynamics=free).write_file(folder / "POSCAR")
         Incar(self.tags).write_file(folder / "INCAR")
+        if self.remedies:
+            (folder / REMEDIES).write_text(json.dumps(self.remedies))
         Kpoints.gamma_automatic(self.mesh).write_file(folder / "KPOINTS")
         (folder / "POTCAR").write_bytes(b"".join(p.content.rstrip() + b"\n" for p in self.potcars))
 

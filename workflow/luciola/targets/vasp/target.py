@@ -1,6 +1,7 @@
 """Runs VASP on one structure, and trusts its output only as far as it matches the request."""
 
 import hashlib
+import json
 import math
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +20,7 @@ from luciola.structures.frame import Frame
 from luciola.targets import program
 from luciola.targets.base import CUT_SHORT, Run, Target
 from luciola.targets.vasp import incar
-from luciola.targets.vasp.inputs import Inputs, mesh_for, slab_tags
+from luciola.targets.vasp.inputs import REMEDIES, Inputs, mesh_for, slab_tags
 from luciola.targets.vasp.potcars import Potcar, find_potcars, potcar_root, recommended
 from luciola.targets.vasp.recovery import remedy
 
@@ -90,8 +91,12 @@ class Vasp(Target):
             tags |= {"MAGMOM": moments, "NUPDOWN": self.system.spin}
         if self.system.charge:
             tags["NELECT"] = sum(self.potcars[s].valence for s in symbols) - self.system.charge
-        if run.mending and run.previous:
-            tags |= remedy(run.previous)
+        remedies = {}
+        if run.previous and (run.previous / REMEDIES).exists():
+            remedies = json.loads((run.previous / REMEDIES).read_bytes())
+        if run.previous and run.mending:
+            remedies |= remedy(run.previous)
+        tags |= remedies
         return Inputs(
             order,
             frame.numbers[order],
@@ -101,6 +106,7 @@ class Vasp(Target):
             mesh_for(frame, self.options.kpoint_spacing),
             {tag: value for tag, value in tags.items() if value is not None},
             [self.potcars[symbol] for symbol in dict.fromkeys(symbols)],
+            remedies,
         )
 
     def write_inputs(self, run: Run) -> None:

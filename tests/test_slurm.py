@@ -228,3 +228,4 @@ def test_an_odd_folder_name_stays_text(site):
     folder = site / "it's a $(touch oops) folder"
     folder.mkdir()
     assert "core-hours" in check(slurm_command(folder, vasp_config(folder)), "--submit", status=0)
+    assert not list(site.rglob("oops"))

@@ -30,14 +30,14 @@ def snapshot(folder, pattern="**/*.h5"):
 
 
 def test_killed_in_every_step_it_gives_the_plain_loops_labels(tmp_path):
-    plain = campaign_in(tmp_path / "plain", small_config(tmp_path / "plain", "Cu7", 18, {}))
+    plain = campaign_in(tmp_path / "plain", small_config(tmp_path / "plain", "Cu10", 18, {}))
     list(rounds(plain))
     report(plain)
 
-    words, out = command(tmp_path, small_config(tmp_path, "Cu7", 18)), tmp_path / "out"
+    words, out = command(tmp_path, small_config(tmp_path, "Cu10", 18)), tmp_path / "out"
     hanging = tmp_path / "control/hanging"
     order(tmp_path, "hang-at-2")  # among the first single points
-    order(tmp_path, "hang-at-14")  # inside the verification
+    order(tmp_path, "hang-at-13")  # inside the verification
     moments = [
         out / "logs/0000/seed.log",
         hanging,
@@ -66,7 +66,7 @@ def test_killed_in_every_step_it_gives_the_plain_loops_labels(tmp_path):
 
 def test_a_finished_campaign_rests_until_its_budget_is_raised(tmp_path):
     folder = tmp_path / 'it\'s a $(touch x) "folder"'
-    config, out = small_config(folder, "Cu7", 6, verification={"isomers": 0}), folder / "out"
+    config, out = small_config(folder, "Cu10", 6, verification={"isomers": 0}), folder / "out"
     printed = run(command(folder, config))
     assert re.search(r"1 +search +6 +0 +\d+\.\d{3} +\d\.\d{3}", printed)
     assert str(out / "results") in printed
@@ -76,8 +76,8 @@ def test_a_finished_campaign_rests_until_its_budget_is_raised(tmp_path):
     run(command(folder, config | {"search": {"agents": 12}}))
     assert snapshot(out) | snapshot(out, "results/*") == before
 
-    other = config | {"system": {"formula": "Cu8"}}
-    assert "system.formula was 'Cu7' and is now 'Cu8'" in run(command(folder, other), status=1)
+    other = config | {"system": {"formula": "Cu11"}}
+    assert "system.formula was 'Cu10' and is now 'Cu11'" in run(command(folder, other), status=1)
     other = config | {"target": config["target"] | {"options": {"share": 0.5}}}
     assert "target.options.share was None" in run(command(folder, other), status=1)
 
@@ -89,7 +89,7 @@ def test_a_finished_campaign_rests_until_its_budget_is_raised(tmp_path):
 
 
 def test_a_second_driver_is_refused_and_ctrl_c_or_stop_loses_nothing(tmp_path):
-    config, out = small_config(tmp_path, "Cu7", 3, verification={"isomers": 0}), tmp_path / "out"
+    config, out = small_config(tmp_path, "Cu10", 3, verification={"isomers": 0}), tmp_path / "out"
     words = command(tmp_path, config)
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile"]
     snakemake += ["--configfile", tmp_path / "config.yaml", "--directory", out]
@@ -116,7 +116,7 @@ def test_a_second_driver_is_refused_and_ctrl_c_or_stop_loses_nothing(tmp_path):
 
 
 def test_a_crashing_calculator_is_retried_then_recorded(tmp_path):
-    config = small_config(tmp_path, "Cu7", 6, verification={"isomers": 0})
+    config = small_config(tmp_path, "Cu10", 6, verification={"isomers": 0})
     for call in (1, 2, 3, 4, 5):
         order(tmp_path, f"crash-at-{call}")
     run(command(tmp_path, config))
@@ -128,7 +128,7 @@ def test_a_crashing_calculator_is_retried_then_recorded(tmp_path):
 
 @pytest.mark.parametrize("cure", ["the machine", "the config"])
 def test_a_broken_target_stops_the_run_and_a_mended_one_continues_it(tmp_path, cure):
-    config = small_config(tmp_path, verification={"isomers": 0})
+    config = small_config(tmp_path, "Cu10", verification={"isomers": 0})
     config["budget"] = {"target_calls": 6, "failures_in_a_row": 3}
     order(tmp_path, "broken")
     printed = run(command(tmp_path, config), status=1)
@@ -152,7 +152,7 @@ def test_a_full_disk_leaves_a_folder_that_resumes(tmp_path):
     ):
         pytest.skip("mounting a small disk needs root")
     try:
-        words = command(tmp_path, small_config(tmp_path, "Cu7", 6, verification={"isomers": 0}))
+        words = command(tmp_path, small_config(tmp_path, "Cu10", 6, verification={"isomers": 0}))
         process = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
         wait_for(lambda: len(calls_begun(tmp_path)) == 2, process)
         with suppress(OSError):
@@ -166,7 +166,7 @@ def test_a_full_disk_leaves_a_folder_that_resumes(tmp_path):
 
 
 def test_the_graph_of_jobs_holds_one_round_however_many_came_before(tmp_path):
-    config = small_config(tmp_path, "Cu7", 10_000, {})
+    config = small_config(tmp_path, "Cu10", 10_000, {})
     campaign = Campaign(
         campaign_in(tmp_path / "out", config).folder, campaign_in(tmp_path, config).settings
     )

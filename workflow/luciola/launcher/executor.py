@@ -1,5 +1,6 @@
 """Mends what would stop or hang a campaign in snakemake-executor-plugin-slurm 2.8."""
 
+import os
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -11,6 +12,10 @@ def mend_slurm_executor() -> None:
     # neither. `sbatch` checks the account itself.
     plugin.validate_account = lambda account, logger: account
     plugin.get_account = lambda logger: None
+
+    # This path reaches the job's shell in quotes that `$()` in the folder's name would break.
+    tmpdir = plugin.Executor.tmpdir
+    plugin.Executor.tmpdir = property(lambda executor: os.path.relpath(tmpdir.fget(executor)))
 
     # It waits for ever for a job that was preempted without a requeue, or that Slurm forgot
     # between two polls. With that mended, it need not turn to `sacct` where MinJobAge is short.

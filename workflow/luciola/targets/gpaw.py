@@ -57,6 +57,8 @@ class Gpaw(Target):
     def write_inputs(self, run: Run) -> None:
         options, spin = self.options, self.system.spin
         moments = np.array(program.starting_moments(run.frame.numbers, options.moments))
+        # GPAW shares the charge among the atoms, and refuses more moment than an atom has left.
+        moments *= max(1 - abs(self.system.charge) / len(moments), 0.1)
         if spin is not None:  # GPAW holds the total at its starting value
             moments += (spin - moments.sum()) / len(moments)
         polarised = options.spin_polarised and spin != 0

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+
 from running import command, run, summary_of
 from vasp_site import vasp_config
 
@@ -18,4 +19,4 @@ def test_a_campaign_runs_in_conda_environments(tmp_path, monkeypatch):
     assert (summary_of(tmp_path)["target_calls"], summary_of(tmp_path)["failed_calls"]) == (6, 0)
     (log,) = (tmp_path / "out/logs").glob("run-*.log")
     assert "Activating conda environment" in log.read_text()
-    assert "env python " in log.read_text()
+    assert " python " in log.read_text()

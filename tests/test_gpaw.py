@@ -47,11 +47,20 @@ def test_mpi_agrees_with_serial_and_an_odd_electron_is_polarised(tmp_path, monke
         return target.label(Run(replace(frame), tmp_path / name))[0]
 
     serial = label("serial")
-    launcher = [str(BIN / "mpiexec"), "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    launcher = [
+        str(BIN / "mpiexec"),
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "--mca",
+        "btl",
+        "^tcp",
+        "-n",
+        "2",
+    ]
     monkeypatch.setenv(LAUNCHER, shlex.join(launcher))
     parallel = label("parallel")
     assert not serial.error + parallel.error
-    assert "cores:  2" in (tmp_path / "parallel/gpaw.txt").read_text()
+    assert "number of cores used: 2" in (tmp_path / "parallel/gpaw.txt").read_text()
     assert parallel.energy == pytest.approx(serial.energy, abs=1e-4)
     assert parallel.forces == pytest.approx(serial.forces, abs=1e-3)
     assert serial.moment == pytest.approx(1, abs=0.02)

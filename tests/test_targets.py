@@ -52,7 +52,7 @@ def test_physics_ignores_spelling_stated_defaults_and_the_means(tmp_path):
         config = {"system": {"formula": "O2"}, "target": {"calculator": "xtb", "options": options}}
         return campaign_in(tmp_path, config).physics
 
-    assert physics() == physics(method="gfn1", electronic_temperature=1000, max_iterations=9)
+    assert physics() == physics(method="gfn1", electronic_temperature="1000", max_iterations=9)
     assert physics() != physics(electronic_temperature=300)
 
 

@@ -28,14 +28,14 @@ def mpi_launcher(resources: Mapping[str, Any]) -> list[str]:
 def command(step: str, resources: Mapping[str, Any], in_conda: bool) -> str:
     """`label` runs once and starts its program on the ranks; `search` runs on all of them."""
     words = ["python" if in_conda else sys.executable, str(workflow_root() / f"scripts/{step}.py")]
-    launcher, variables = mpi_launcher(resources), {}
+    launcher, variables = mpi_launcher(resources), {RANKS: str(ranks(resources))}
     if launcher and step == "search":
-        variables, words = {RANKS: str(ranks(resources))}, launcher + words
+        words = launcher + words
     elif launcher:
         # `threads` may stand for all the ranks, to keep a local machine from being overbooked.
         each = resources.get("cpus_per_task", 1)
         libraries = ("OMP", "OPENBLAS", "MKL")
-        variables = {
+        variables |= {
             LAUNCHER: shlex.join(launcher),
             **{f"{x}_NUM_THREADS": each for x in libraries},
         }

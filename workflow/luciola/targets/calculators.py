@@ -111,6 +111,9 @@ class Xtb(AseTarget):
             advice = unknown_name(typed, self._METHODS)
             raise LuciolaError(f"target.options.method: {typed!r} is not available; {advice}")
         self.options["method"] = spelt[0]
+        for key, value in self.options.items():
+            if isinstance(value, str) and value.replace(".", "", 1).isdecimal():  # a quoted number
+                self.options[key] = float(value) if "." in value else int(value)
 
     def calculator(self) -> Any:
         from tblite.ase import TBLite

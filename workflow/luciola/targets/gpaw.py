@@ -15,21 +15,18 @@ from luciola.settings import Settings, parse_options
 from luciola.settings.programs import GpawOptions
 from luciola.structures.frame import Frame
 from luciola.targets import program
-from luciola.targets.base import Run, Target
+from luciola.targets.base import Run
 
 _MEANS = {"maxiter", "mixer", "eigensolver", "convergence", "nbands", "parallel", "random"}
 _OURS = {"mode", "xc", "basis", "h", "gpts", "kpts", "charge", "spinpol", "occupations", "txt"}
 
 
-class Gpaw(Target):
+class Gpaw(program.Program):
+    options: GpawOptions
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.options = parse_options(GpawOptions, settings)
-        self.box = self.options.box or program.default_box(settings)
-
-    @property
-    def span(self) -> float:
-        return self.box - program.GAP
 
     def physics(self) -> dict[str, Any]:
         resolution = {"lcao": {"basis", "h"}, "fd": {"h"}, "pw": {"cutoff"}}[self.options.mode]

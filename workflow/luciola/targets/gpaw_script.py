@@ -1,12 +1,16 @@
 """One GPAW calculation, from input.json to result.json. It needs GPAW and ASE, not Luciola."""
 
 import json
+import os
+import sys
 from pathlib import Path
 
 from ase import Atoms
 from gpaw import GPAW, ConvergenceError
 from gpaw.mpi import world
 
+if world.size != int(os.environ.get("LUCIOLA_RANKS", world.size)):
+    sys.exit("GPAW's ranks do not see each other: it was built for another MPI than the launcher's")
 request = json.loads(Path("input.json").read_text())
 atoms = Atoms(**request["atoms"])
 atoms.calc = GPAW(txt="gpaw.txt", **request["keywords"])

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,10 @@ from ase.data import chemical_symbols, ground_state_magnetic_moments
 from luciola.errors import LuciolaError
 from luciola.parallel import LAUNCHER
 from luciola.settings import Settings, unknown_name
+from luciola.settings.programs import ProgramOptions
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
-from luciola.targets.base import KilledError
+from luciola.targets.base import KilledError, Target
 
 STDOUT, STDERR = "stdout.txt", "stderr.txt"
 GAP = 10.0  # Å between a cluster and its images
@@ -28,7 +30,19 @@ _OUT_OF_MEMORY = re.compile(r"oom.kill|Out Of Memory")
 _OWN_ERROR = re.compile(r"MPI_A(bort|BORT)|forrtl: severe|Traceback|EEEEEEE|I REFUSE TO CONTINUE")
 
 
-def default_box(settings: Settings) -> float:
+class Program(Target):
+    options: ProgramOptions
+
+    @cached_property
+    def box(self) -> float:
+        return self.options.box or _default_box(self.settings)
+
+    @property
+    def span(self) -> float:
+        return self.box - GAP
+
+
+def _default_box(settings: Settings) -> float:
     """The edge of a cube with room for flat and prolate isomers, and the gap."""
     cluster = Cluster.from_settings(settings)
     chain = 1.15 * cluster.bond * (len(cluster) - 1) + 1

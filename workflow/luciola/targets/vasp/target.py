@@ -18,7 +18,7 @@ from luciola.settings.programs import VaspOptions
 from luciola.store.vasp import VaspRun, read_vasp
 from luciola.structures.frame import Frame
 from luciola.targets import program
-from luciola.targets.base import CUT_SHORT, Run, Target
+from luciola.targets.base import CUT_SHORT, Run
 from luciola.targets.vasp import incar
 from luciola.targets.vasp.inputs import REMEDIES, Inputs, mesh_for, slab_tags
 from luciola.targets.vasp.potcars import Potcar, find_potcars, potcar_root, recommended
@@ -28,17 +28,13 @@ from luciola.targets.vasp.recovery import remedy
 _ECHOED = ("ENCUT", "ISMEAR", "SIGMA", "ISPIN", "NELECT", "NUPDOWN", "LASPH", "LHFCALC", "IVDW")
 
 
-class Vasp(Target):
+class Vasp(program.Program):
+    options: VaspOptions
     relaxes = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.options = parse_options(VaspOptions, settings)
-        self.box = self.options.box or program.default_box(settings)
-
-    @property
-    def span(self) -> float:
-        return self.box - program.GAP
 
     @cached_property
     def potcars(self) -> dict[str, Potcar]:

@@ -1,6 +1,7 @@
 """Real DFT. LUCIOLA_TEST_GPAW names the bin folder of an environment that has GPAW."""
 
 import os
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -60,7 +61,7 @@ def test_mpi_agrees_with_serial_and_an_odd_electron_is_polarised(tmp_path, monke
     monkeypatch.setenv(LAUNCHER, shlex.join(launcher))
     parallel = label("parallel")
     assert not serial.error + parallel.error
-    assert "number of cores used: 2" in (tmp_path / "parallel/gpaw.txt").read_text()
+    assert re.search(r"cores: +2", (tmp_path / "parallel/gpaw.txt").read_text())
     assert parallel.energy == pytest.approx(serial.energy, abs=1e-4)
     assert parallel.forces == pytest.approx(serial.forces, abs=1e-3)
     assert serial.moment == pytest.approx(1, abs=0.02)

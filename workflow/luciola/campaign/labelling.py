@@ -35,7 +35,7 @@ def label(campaign: Campaign, index: int, job: int, lost: str = "") -> None:
             journal.evaluate,
             Verification(**plan.limits["verification"]),
             plan.hessians[job] if verifying else _STIFFNESS * np.eye(request.positions.size),
-            np.random.default_rng(list(request.relaxation.encode())),
+            np.random.default_rng(list(request.positions.tobytes())),
         )
         with suppress(OutOfCallsError):
             if verifying:

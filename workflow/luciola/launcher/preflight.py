@@ -38,12 +38,14 @@ def notes(campaign: Campaign, profile: Profile) -> Iterator[str]:
     """What would run, but waste the allocation."""
     if ranks(profile.resources("label")) > 1 and not campaign.target.programs():
         yield f"label asks for MPI ranks, which {campaign.settings.target.calculator} leaves idle"
-    cpu_only = (
-        "+cpu" in importlib.metadata.version("torch") or campaign.settings.surrogate.device == "cpu"
-    )
+    cpu_only = _torch_lacks_cuda() or campaign.settings.surrogate.device == "cpu"
     for rule in QUEUED_RULES[1:]:
         if cpu_only and _wants_gpu(profile.resources(rule)):
             yield f"{rule} asks for a GPU, but this torch or surrogate.device keeps to the CPU"
+
+
+def _torch_lacks_cuda() -> bool:
+    return "+cpu" in importlib.metadata.version("torch")
 
 
 def _wants_gpu(resources: Mapping[str, Any]) -> bool:
@@ -93,7 +95,7 @@ def _software_problems(
         if (trial := _in_shell(resources, shlex.join([sys.executable, "-c", code]))).returncode:
             yield f"MPI ranks need mpi4py and an MPI library: ...{trial.stderr.strip()[-200:]}"
     needs_cuda = rule != "label" and campaign.settings.surrogate.device == "cuda"
-    if needs_cuda and "+cpu" in importlib.metadata.version("torch"):
+    if needs_cuda and _torch_lacks_cuda():
         yield "surrogate.device is cuda, but this torch was built without it"
 
 

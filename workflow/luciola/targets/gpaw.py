@@ -28,13 +28,13 @@ class Gpaw(program.Program):
         super().__init__(settings)
         self.options = parse_options(GpawOptions, settings)
 
-    def physics(self) -> dict[str, Any]:
+    def physical_options(self) -> dict[str, Any]:
         resolution = {"lcao": {"basis", "h"}, "fd": {"h"}, "pw": {"cutoff"}}[self.options.mode]
         options = self.options.model_dump(
             include={"xc", "mode", "smearing", "spin_polarised"} | resolution
         )
         options |= {f"keywords.{k}": v for k, v in self.options.keywords.items() if k not in _MEANS}
-        return {f"target.options.{k}": v for k, v in (options | {"box": self.box}).items()}
+        return options
 
     def check(self) -> None:
         program.require_elements("moments", self.options.moments, self.system.numbers)

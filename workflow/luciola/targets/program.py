@@ -5,9 +5,11 @@ import os
 import re
 import shlex
 import subprocess
+from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ase.data import chemical_symbols, ground_state_magnetic_moments
@@ -40,6 +42,14 @@ class Program(Target):
     @property
     def span(self) -> float:
         return self.box - GAP
+
+    @abstractmethod
+    def physical_options(self) -> dict[str, Any]:
+        """The physics beside the box, by key under `target.options`."""
+
+    def physics(self) -> dict[str, Any]:
+        options = self.physical_options() | {"box": self.box}
+        return {f"target.options.{key}": value for key, value in options.items()}
 
 
 def _default_box(settings: Settings) -> float:

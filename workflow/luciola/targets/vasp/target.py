@@ -47,12 +47,16 @@ class Vasp(program.Program):
     def tags(self) -> dict[str, Any]:
         return incar.merged((potcar.cutoff for potcar in self.potcars.values()), self.options.incar)
 
-    def physics(self) -> dict[str, Any]:
+    @property
+    def noncollinear(self) -> bool:
+        return bool(self.tags.get("LSORBIT") or self.tags.get("LNONCOLLINEAR"))
+
+    def physical_options(self) -> dict[str, Any]:
         options = {f"incar.{tag}": value for tag, value in incar.physical(self.tags).items()}
         for symbol, potcar in self.potcars.items():
             digest = hashlib.sha256(potcar.content).hexdigest()[:12]
             options[f"variants.{symbol}"] = f"{potcar.title} ({digest})"
-        return {f"target.options.{k}": v for k, v in (options | {"box": self.box}).items()}
+        return options
 
     def check(self) -> None:
         program.require_elements("variants", self.options.variants, self.system.numbers)
@@ -67,8 +71,7 @@ class Vasp(program.Program):
 
     def _command(self, mesh: tuple[int, int, int]) -> list[str]:
         # The gamma-only build can do neither k-points nor spin-orbit coupling.
-        collinear = not (self.tags.get("LSORBIT") or self.tags.get("LNONCOLLINEAR"))
-        gamma = mesh == (1, 1, 1) and collinear and self.options.gamma_command
+        gamma = mesh == (1, 1, 1) and not self.noncollinear and self.options.gamma_command
         key = "gamma_command" if gamma else "command"
         return program.words(getattr(self.options, key), self.settings.target.base_directory, key)
 
@@ -81,7 +84,7 @@ class Vasp(program.Program):
         tags |= {"IBRION": 2, "EDIFFG": -self.settings.verification.fmax} | self.tags
         tags |= {"NSW": run.steps} if run.steps > 1 else {"NSW": 0, "IBRION": -1, "EDIFFG": None}
         moments = program.starting_moments(frame.numbers[order], self.options.moments)
-        if tags.get("LSORBIT") or tags.get("LNONCOLLINEAR"):
+        if self.noncollinear:
             tags["MAGMOM"] = [[0.0, 0.0, moment] for moment in moments]
         elif tags["ISPIN"] == 2:
             tags |= {"MAGMOM": moments, "NUPDOWN": self.system.spin}

@@ -8,14 +8,13 @@ include: "workflow/rules/plan.smk"
 include: "workflow/rules/label.smk"
 include: "workflow/rules/learn.smk"
 include: "workflow/rules/report.smk"
+include: "workflow/rules/study.smk"
 
 
 rule all:
     default_target: True
     input:
-        results=list(RESULTS.values()),
-        # Results of an earlier, smaller budget must not pass for the end.
-        plan=last_plan,
+        results=results,
 
 
 onstart:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from luciola.campaign.labelling import collect, label
-from luciola.campaign.learning import search, train
+from luciola.campaign.learning import train
 from luciola.campaign.planning import seed, select
+from luciola.campaign.searching import search
 from luciola.campaign.state import Campaign
 
 

@@ -9,4 +9,5 @@ dependencies:
   - pydantic>=2.9
   - pyyaml>=6
   - scipy>=1.14
+  - spglib>=2.7
   - tblite-python

@@ -34,18 +34,36 @@ def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple["Campaign", "Pro
     return campaign, profile
 
 
-def _run(args: argparse.Namespace) -> None:
-    from luciola.campaign.folder import RESULTS
+def _launch(args: argparse.Namespace, *targets: str) -> "Campaign | None":
+    """Run the workflow to its end; None if Snakemake only answered a question."""
     from luciola.launcher.run import Launch, is_question
 
     asking = is_question(args.snakemake)
     campaign, profile = _prepare(args, vet_site=not (asking or args.skip_site_check))
     cores = ["--local-cores" if profile.uses_slurm else "--cores", str(args.cores)]
-    launch = Launch(campaign, profile, [*(cores if args.cores else []), *args.snakemake])
+    launch = Launch(campaign, profile, [*(cores if args.cores else []), *args.snakemake], targets)
     if asking:
         launch.ask()
-        return
+        return None
     launch.run()
+    return campaign
+
+
+def _study(args: argparse.Namespace) -> None:
+    from luciola.campaign.folder import STUDY_RESULTS
+
+    if campaign := _launch(args, "study"):
+        path = campaign.folder.root / STUDY_RESULTS["numbers"]
+        for name, row in json.loads(path.read_bytes())["algorithms"].items():
+            print(f"{name}: {row['successes']} of {row['runs']} runs reached the minimum")
+        print(f"Results are in {path.parent}")
+
+
+def _run(args: argparse.Namespace) -> None:
+    from luciola.campaign.folder import RESULTS
+
+    if not (campaign := _launch(args)):
+        return
     path = campaign.folder.root / RESULTS["summary"]
     summary = json.loads(path.read_bytes())
     state = "converged" if summary["best_converged"] else "not converged"
@@ -110,7 +128,7 @@ def _count(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="luciola", description="Find the lowest-energy structures of atomic clusters."
+        prog="luciola", description="Find the lowest-energy structures of clusters and surfaces."
     )
     parser.add_argument("--version", action="version", version=f"luciola {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -122,8 +140,9 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     run = add(_run, "start or resume a campaign")
+    study = add(_study, "compare search algorithms on a campaign's model, or a given one")
     check = add(_check, "find what would fail, before anything is queued")
-    for command in (run, check):
+    for command in (run, study, check):
         command.epilog = "Options after -- go to Snakemake."
         command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
         command.add_argument(
@@ -135,12 +154,15 @@ def _parser() -> argparse.ArgumentParser:
             metavar="NAME|DIR",
             help="local (default), slurm, or your own",
         )
-    run.add_argument("--cores", type=_count, metavar="N", help="of this machine (default: all)")
-    run.add_argument(
-        "--skip-site-check",
-        action="store_true",
-        help="for programs that only compute nodes can see",
-    )
+    for command in (run, study):
+        command.add_argument(
+            "--cores", type=_count, metavar="N", help="of this machine (default: all)"
+        )
+        command.add_argument(
+            "--skip-site-check",
+            action="store_true",
+            help="for programs that only compute nodes can see",
+        )
     check.add_argument(
         "--write-inputs", type=Path, metavar="DIR", help="write the first job's inputs"
     )

@@ -6,7 +6,16 @@ from snakemake.settings.types import DeploymentMethod
 # A clone works without installing the library.
 sys.path.insert(0, str(Path(workflow.basedir) / "workflow"))
 
-from luciola.campaign.folder import CALLS, CANDIDATES, JOB, MODEL, PLAN, RESULTS
+from luciola.campaign.folder import (
+    CALLS,
+    CANDIDATES,
+    JOB,
+    LANDSCAPE,
+    MODEL,
+    PLAN,
+    RESULTS,
+    STUDY_RUN,
+)
 from luciola.campaign.loop import Loop
 from luciola.launcher import executor, jobs
 
@@ -17,6 +26,7 @@ executor.mend_slurm_executor()
 wildcard_constraints:
     round=r"\d+",
     job=r"\d+",
+    replicate=r"\d+",
 
 
 def entry(step):
@@ -32,3 +42,11 @@ def growing(first):
 
 def last_plan(wildcards):
     return loop.last_plan(checkpoints)
+
+
+def results(wildcards):
+    return loop.results(checkpoints)
+
+
+def study_inputs(wildcards):
+    return loop.study_inputs(checkpoints)

@@ -15,3 +15,22 @@ rule report:
         command=entry("report"),
     shell:
         "({params.command}) > {log:q} 2>&1"
+
+
+rule landscape:
+    input:
+        plan=last_plan,
+    output:
+        **LANDSCAPE,
+    log:
+        "logs/landscape.log",
+    localrule: True
+    conda:
+        "../../envs/learn.yaml"
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    params:
+        command=entry("landscape"),
+    shell:
+        "({params.command}) > {log:q} 2>&1"

@@ -5,10 +5,12 @@ import json
 from itertools import chain
 from typing import Any
 
+from ase.data import chemical_symbols
+
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
-from luciola.store.hdf5 import require_known_version
+from luciola.store.hdf5 import read_arrays, require_known_version
 from luciola.store.lease import Lease, acquire, holder, leases
 from luciola.structures.generation import initial_structures
 
@@ -16,6 +18,7 @@ from luciola.structures.generation import initial_structures
 def check(campaign: Campaign) -> None:
     """Raise for anything that is bound to fail. Nothing is written."""
     campaign.target.check()
+    _check_model(campaign)
     initial_structures(campaign.cluster, 1, campaign.rng(0, "check"))
     if (changes := changed_physics(campaign)) and has_labels(campaign):
         raise LuciolaError(
@@ -23,6 +26,15 @@ def check(campaign: Campaign) -> None:
             + "\n  ".join(changes)
             + "\nRestore that, or run in another directory."
         )
+
+
+def _check_model(campaign: Campaign) -> None:
+    if path := campaign.settings.surrogate.file:
+        known = read_arrays(path, "gnn")[1]["spec"]["elements"]
+        if missing := sorted(
+            chemical_symbols[z] for z in set(campaign.cluster.numbers) - set(known)
+        ):
+            raise LuciolaError(f"surrogate.file: {path} was not trained on {', '.join(missing)}")
 
 
 def changed_physics(campaign: Campaign) -> list[str]:

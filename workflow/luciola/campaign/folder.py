@@ -15,11 +15,20 @@ CALLS = "rounds/{round}/calls.h5"
 MODEL = "rounds/{round}/model.h5"
 TRAINING = "rounds/{round}/training.h5"
 CANDIDATES = "rounds/{round}/candidates.h5"
+TRAIL = "rounds/{round}/trail.h5"
 RESULTS = {
     "minima": "results/minima.extxyz",
     "labels": "results/labels.extxyz",
     "summary": "results/summary.json",
     "report": "results/report.html",
+}
+FINAL_MODEL = "results/model.h5"
+LANDSCAPE = {"figure": "results/landscape.png", "points": "results/landscape.csv"}
+STUDY_RUN = "study/{key}/{algorithm}-{replicate}.h5"
+STUDY_RESULTS = {
+    "figure": "results/study.png",
+    "numbers": "results/study.json",
+    "lowest": "results/study_lowest.extxyz",
 }
 
 
@@ -52,6 +61,10 @@ class Folder:
         names = os.listdir(rounds) if rounds.exists() else []  # noqa: PTH208
         indices = sorted((int(name) for name in names if name.isdigit()), reverse=True)
         return next((index for index in indices if self.path(PLAN, index).exists()), -1)
+
+    def latest_model(self) -> Path:
+        """The one that the latest plan was made with. Before the second plan it does not exist."""
+        return self.path(MODEL, self.latest_round() - 1)
 
     def calls(self, through: int, also: Iterable[Frame] = ()) -> list[Frame]:
         """Every call of rounds 0 to `through`, in order. Those without an error are the labels."""

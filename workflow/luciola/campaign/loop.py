@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from luciola.campaign import driver, policy
-from luciola.campaign.folder import CANDIDATES, JOB, PLAN, Folder, round_name
+from luciola.campaign import driver, policy, study
+from luciola.campaign.folder import CANDIDATES, JOB, LANDSCAPE, PLAN, RESULTS, Folder, round_name
 from luciola.campaign.progress import failure_message
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
@@ -100,6 +100,20 @@ class Loop:
         if failed_just_now or policy.is_finished(self.campaign.settings, plan):
             return PLAN.format(round=round_name(index))
         return str(checkpoints.select.get(round=round_name(index + 1)).output[0])
+
+    def results(self, checkpoints: Any) -> list[str]:
+        """With the last plan: results of an earlier, smaller budget must not pass for the end."""
+        files = [self.last_plan(checkpoints), *RESULTS.values()]
+        if self.campaign.settings.landscape.structures and not failure_message(self.campaign):
+            files += LANDSCAPE.values()
+        return files
+
+    def study_inputs(self, checkpoints: Any) -> list[str]:
+        """The runs; and first the campaign, if that has to train their model."""
+        files = self.results(checkpoints) if self.campaign.settings.surrogate.learn else []
+        if files:
+            self.finish()
+        return [*files, *study.run_files(self.campaign).values()]
 
     def job_files(self, wildcards: Any) -> list[str]:
         jobs = range(len(self.campaign.plan(int(wildcards.round)).frames))

@@ -11,6 +11,7 @@ from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.frame import Array, Frame
 
 Action = Literal["search", "verify", "stop"]
+REPRESENTATIVE = "representative"  # the purpose of a k-means start
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Plan:
     since: int = 0  # calls made when the search last began or was reopened
     calls_before: int = 0
     allotment: int = 0  # calls reserved for each job
-    steps: int = 1  # of a short relaxation
+    steps: int = 1  # of a short relaxation; 0 in a first round that needs no labels
     limits: dict[str, Any] = field(default_factory=dict)  # the settings behind the decision
     frames: list[Frame] = field(default_factory=list)  # one for each label job
     hessians: Array = field(default_factory=lambda: np.zeros(0))  # likewise, to verify

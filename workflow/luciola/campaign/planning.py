@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from luciola.campaign import policy
 from luciola.campaign.folder import CANDIDATES, MODEL, PLAN
-from luciola.campaign.plan import Plan
+from luciola.campaign.plan import REPRESENTATIVE, Plan
 from luciola.campaign.state import Campaign
-from luciola.search.selection import select_batch
+from luciola.search.selection import Labelled, select_batch
 from luciola.store.frames import from_tables
 from luciola.store.hdf5 import read_arrays
 from luciola.structures.frame import Frame
@@ -18,18 +18,18 @@ def first_structures(campaign: Campaign) -> list[Frame]:
     wanted = settings.selection.initial or max(2, settings.selection.batch)
     count = min(wanted, policy.search_calls_left(settings, 0, 0))
     batch = initial_structures(cluster, count, campaign.rng(0, "seed"))
-    return [Frame(cluster.numbers, positions, purpose="initial") for positions in batch]
+    return [cluster.frame(positions, purpose="initial") for positions in batch]
 
 
 def seed(campaign: Campaign) -> None:
-    """Plan round 0: random structures."""
-    settings, frames = campaign.settings, first_structures(campaign)
-    allotment = policy.search_allotment(settings, 0, len(frames))
-    _publish(
-        campaign,
-        0,
-        Plan("search", allotment=allotment, limits=policy.limits(settings), frames=frames),
+    """Plan round 0: random structures, unless there is nothing to learn."""
+    settings = campaign.settings
+    frames = first_structures(campaign) if settings.surrogate.learn else []
+    allotment, limits = policy.search_allotment(settings, 0, len(frames)), policy.limits(settings)
+    plan = Plan(
+        "search", allotment=allotment, steps=min(len(frames), 1), limits=limits, frames=frames
     )
+    _publish(campaign, 0, plan)
 
 
 def select(campaign: Campaign, index: int) -> None:
@@ -40,11 +40,13 @@ def select(campaign: Campaign, index: int) -> None:
     plan, candidates = Plan(**outlook, calls_before=len(calls)), from_tables(arrays)
     if plan.action == "search":
         count, steps = policy.search_steps(settings, len(calls), plan.since)
+        if candidates and candidates[0].purpose == REPRESENTATIVE:
+            count, steps = policy.representative_steps(settings, len(calls), len(candidates))
         frames = select_batch(
             campaign.cluster,
             candidates,
             arrays["covariance"],
-            calls,
+            Labelled(campaign.cluster, calls, settings.surrogate.learn),
             count,
             settings.selection.exploration,
             campaign.rng(index, "select"),

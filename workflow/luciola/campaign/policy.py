@@ -11,7 +11,9 @@ from luciola.structures.frame import Frame
 
 TARGET_FAILED = "target_failed"
 _CALLS_PER_ISOMER = 11  # what a verification usually takes
-_GAIN = 0.01  # eV that renew the patience
+_SEARCH_LIMITS = {"patience", "patience_generations", "stop_below"}
+_LONGEST_RELAXATION = 200  # calls
+GAIN = 0.01  # eV that renew the patience
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def _reopens(settings: Settings, plan: Plan) -> bool:
     return plan.action != "search" and (
         plan.reason == TARGET_FAILED
         or new.target_calls > old["target_calls"]
-        or (new.patience, new.stop_below) != (old["patience"], old["stop_below"])
+        or any(getattr(new, key) != old[key] for key in _SEARCH_LIMITS & old.keys())
     )
 
 
@@ -54,6 +56,12 @@ def search_steps(settings: Settings, used: int, since: int) -> tuple[int, int]:
     left = search_calls_left(settings, used, since)
     steps = max(min(settings.selection.relax_steps, left), 1)
     return min(settings.selection.batch, left // steps), steps
+
+
+def representative_steps(settings: Settings, used: int, count: int) -> tuple[int, int]:
+    """Likewise for the full relaxations of a k-means start, which leave half of the calls."""
+    left = search_calls_left(settings, used, 0)
+    return min(count, left), max(min(left // (2 * count), _LONGEST_RELAXATION), 1)
 
 
 def search_allotment(settings: Settings, used: int, jobs: int, steps: int = 1) -> int:
@@ -91,12 +99,11 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
 
     best, last_gain = math.inf, since
     for count, call in enumerate(calls, 1):
-        if not call.error and call.energy < best - _GAIN:
+        if not call.error and call.energy < best - GAIN:
             best, last_gain = call.energy, max(count, since)
     lowest = min((call.energy for call in calls if not call.error), default=math.inf)
-    patience = budget.patience or max(
-        40, 3 * len(settings.system.numbers), 4 * settings.selection.batch
-    )
+    usual = max(40, 3 * len(settings.system.numbers), 4 * settings.selection.batch)
+    patience = budget.patience or (math.inf if settings.selection.freeze else usual)
     # A few leftover calls are not worth a wait in the queue; verification gets them.
     smallest_round = 1 if reopened else settings.selection.batch
     if budget.stop_below is not None and lowest <= budget.stop_below:
@@ -107,7 +114,7 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
         reason = "budget"
     elif len(calls) - last_gain >= patience:
         reason = "patience"
-    elif plan.action == "search" and not plan.frames:
+    elif plan.action == "search" and plan.steps and not plan.frames:
         reason = "exhausted"
     else:
         return Outlook("search", "", since)

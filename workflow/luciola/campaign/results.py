@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 import luciola
-from luciola.campaign.folder import RESULTS
+from luciola.campaign.folder import FINAL_MODEL, RESULTS
 from luciola.campaign.journal import interrupted_calls
 from luciola.campaign.progress import all_calls, stop_reason
 from luciola.campaign.state import Campaign
@@ -42,6 +42,8 @@ def report(campaign: Campaign) -> None:
         "version": luciola.__version__,
     }
     paths = {name: campaign.folder.root / path for name, path in RESULTS.items()}
+    if (model := campaign.folder.latest_model()).exists():
+        write_atomically(campaign.folder.root / FINAL_MODEL, model.read_bytes())
     write_extxyz(paths["minima"], found)
     write_extxyz(paths["labels"], labels)
     write_atomically(paths["report"], render(summary, found, rounds))

@@ -21,8 +21,12 @@ from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import FORMAT_VERSION, require_known_version
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
+from luciola.structures.slabs import make_substrate
+from luciola.structures.substrate import Substrate
 from luciola.targets import make_target
 from luciola.targets.base import KilledError, Target
+
+_ATOMS = ("system.formula", "system.substrate")  # physics, but no part of the level of theory
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Campaign:
     folder: Folder
     settings: Settings
     recorded_physics: dict[str, Any] | None = None  # spares a reader the POTCARs
+    recorded_substrate: dict[str, Any] | None = None  # and the user's file, which may change
 
     @classmethod
     def load(cls, root: Path = Path()) -> Self:
@@ -39,23 +44,32 @@ class Campaign:
             raise LuciolaError(f"{folder.root} holds no campaign: it has no settings.json")
         record = json.loads(folder.settings.read_bytes())
         require_known_version(record["format_version"], folder.settings)
-        return cls(folder, Settings.model_validate(record["settings"]), record["physics"])
+        settings = Settings.model_validate(record["settings"])
+        return cls(folder, settings, record["physics"], record.get("substrate"))
 
     def save(self) -> None:
         record = {
             "format_version": FORMAT_VERSION,
             "physics": self.physics,
             "settings": self.settings.model_dump(mode="json"),
+            "substrate": self.substrate and self.substrate.record(),
         }
         write_atomically(self.folder.settings, json.dumps(record, indent=2) + "\n")
 
     @cached_property
+    def substrate(self) -> Substrate | None:
+        if self.recorded_substrate:
+            return Substrate.from_record(self.recorded_substrate)
+        slab = self.settings.system.substrate
+        return make_substrate(slab) if slab else None
+
+    @cached_property
     def cluster(self) -> Cluster:
-        return replace(Cluster.from_settings(self.settings), span=self.target.span)
+        return replace(Cluster.from_settings(self.settings, self.substrate), span=self.target.span)
 
     @cached_property
     def target(self) -> Target:
-        return make_target(self.settings)
+        return make_target(self.settings, self.substrate)
 
     @cached_property
     def physics(self) -> dict[str, Any]:
@@ -66,6 +80,7 @@ class Campaign:
         system, target = self.settings.system, self.settings.target
         return {
             "system.formula": system.formula,
+            "system.substrate": self.substrate and str(self.substrate),
             "system.charge": system.charge,
             "system.spin": system.spin,
             "target.calculator": target.calculator,
@@ -76,7 +91,7 @@ class Campaign:
     @cached_property
     def theory(self) -> str:
         """The level of theory, as stored with each label."""
-        method = {k: v for k, v in self.physics.items() if k != "system.formula" and v is not None}
+        method = {k: v for k, v in self.physics.items() if k not in _ATOMS and v is not None}
         return json.dumps(method, sort_keys=True)
 
     def calculation_name(self, index: int, positions: Array) -> str:
@@ -102,9 +117,9 @@ class Campaign:
 
 
 def run_step(step: Callable[..., None]) -> None:
-    """A rule's entry: the campaign is the working directory, and the arguments are numbers."""
+    """A rule's entry: the campaign is the working directory."""
     try:
-        step(Campaign.load(), *map(int, sys.argv[1:]))
+        step(Campaign.load(), *(int(word) if word.isdigit() else word for word in sys.argv[1:]))
     except (LuciolaError, KilledError) as error:
         sys.exit(f"luciola: {error}")
     # Tearing torch down takes longer than a small step's work.

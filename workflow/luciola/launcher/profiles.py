@@ -12,7 +12,7 @@ from luciola.errors import LuciolaError
 from luciola.settings import unknown_name
 
 QUEUED_RULES = ("label", "train", "search")
-_RULES = (*QUEUED_RULES, "seed", "collect", "select", "report")
+_RULES = (*QUEUED_RULES, "seed", "collect", "select", "report", "landscape", "study_run", "study")
 
 
 def workflow_root() -> Path:

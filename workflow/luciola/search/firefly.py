@@ -1,29 +1,19 @@
-"""The firefly search: an init/step pair over a population of relaxed structures.
-
-Dim agents fly towards bright ones along the aligned displacement. Beside that move, agents
-also shift surface atoms, swap elements, twist, or start afresh. The brightest distinct
-structures among parents and children form the next generation.
-"""
-
-from dataclasses import dataclass
+"""The firefly search: dim agents fly towards bright ones along the aligned displacement."""
 
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
-from luciola.search.population import Population, Surrogate, relax_population
+from luciola.search.population import Population
+from luciola.search.searcher import Searcher, Walkers
 from luciola.settings.model import Search
 from luciola.structures import moves
 from luciola.structures.alignment import displacement
-from luciola.structures.cluster import Cluster
 from luciola.structures.conditioning import condition
 from luciola.structures.frame import Array
-from luciola.structures.generation import in_region, random_shape, random_thickness
-from luciola.structures.identity import distinct
-from luciola.structures.symmetric import symmetric_start
+from luciola.structures.generation import varied_start
 
 MOVES = {"fly": 0.2, "surface": 0.35, "twist": 0.1, "fresh": 0.35, "swap": 0.35}
-_SYMMETRIC_SHARE = 0.75
 
 
 def partners(brightness: Array, fingerprints: Array, absorption: float) -> Array:
@@ -34,26 +24,43 @@ def partners(brightness: Array, fingerprints: Array, absorption: float) -> Array
     return seen.argmax(1)
 
 
-def fly(positions: Array, towards: Array, settings: Search, rng: Generator) -> Array:
-    """x + β₀ exp(−γ ‖Δx‖²) Δx + α U(−1, 1)"""
-    attraction = settings.attraction * np.exp(-settings.absorption * (towards**2).sum())
-    return (
-        positions + attraction * towards + settings.random_step * rng.uniform(-1, 1, towards.shape)
-    )
+def attraction(towards: Array, settings: Search) -> Array:
+    """β₀ exp(−γ ‖Δx‖²) Δx"""
+    return settings.attraction * np.exp(-settings.absorption * (towards**2).sum()) * towards
 
 
-@dataclass(frozen=True)
-class Firefly:
-    cluster: Cluster
-    model: Surrogate
-    settings: Search
-    exploration: float  # brightness is minus the lower confidence bound
+def _fly(searcher: Searcher, population: Population, pair: list[int], rng: Generator) -> Array:
+    """x + β₀ exp(−γ ‖Δx‖²) Δx + α U(−1, 1). An agent that is its own partner walks at random."""
+    positions = population.positions[pair[0]]
+    if pair[0] != pair[1]:
+        structures = (*population.positions[pair], *population.descriptors[pair])
+        positions = positions + attraction(
+            displacement(searcher.cluster, *structures), searcher.settings
+        )
+    return positions + searcher.kick(rng)
+
+
+class PlainFirefly(Walkers):
+    """NARA's: brightness is minus the energy, and every move is accepted."""
+
+    def moved(self, population: Population, streams: list[Generator]) -> list[Array]:
+        fingerprints = population.descriptors.sum(1)
+        partner = partners(-population.energies, fingerprints, self.settings.absorption)
+        return [_fly(self, population, [i, partner[i]], r) for i, r in enumerate(streams)]
+
+
+class Firefly(Searcher):
+    """Agents also shift surface atoms, swap elements, twist, or start afresh.
+
+    Brightness is minus the lower confidence bound, and the brightest distinct structures among
+    parents and children form the next generation.
+    """
 
     def init(self, known: list[Array], rng: Generator) -> Population:
-        """Relax the `known` structures, and fresh ones to make up the numbers."""
         count = max(self.settings.agents - len(known), self.settings.agents // 2)
-        fresh = condition(self.cluster, np.array([self._fresh(r) for r in rng.spawn(count)]))
-        return self._survivors(self._relaxed(np.array([*known, *fresh])))
+        fresh = np.array([varied_start(self.cluster, stream) for stream in rng.spawn(count)])
+        starts = np.array([*known, *condition(self.cluster, fresh)])
+        return self.best(self.intact(starts, known), self.settings.agents)
 
     def step(self, population: Population, rng: Generator) -> Population:
         if not len(population):
@@ -62,55 +69,27 @@ class Firefly:
         partner = partners(brightness, population.descriptors.sum(1), self.settings.absorption)
         # One stream for each agent, so that its move does not depend on the others'.
         streams = rng.spawn(self.settings.agents)
-        moved = [self._move(population, partner, stream) for stream in streams]
-        children = self._relaxed(condition(self.cluster, np.array(moved)))
-        return self._survivors(population + children)
+        moved, parents = zip(*(self._move(population, partner, s) for s in streams), strict=True)
+        children = self.intact(condition(self.cluster, np.array(moved)), parents)
+        return self.best(population + children, self.settings.agents)
 
-    def polish(self, population: Population, count: int) -> Population:
-        """Relax the `count` brightest tightly, as candidates for the target."""
-        if not len(population):
-            return population
-        polished = self._relaxed(population.positions[:count], tight=True)
-        return self._survivors(polished + population[count:])
-
-    def _fresh(self, rng: Generator) -> Array:
-        if rng.random() < _SYMMETRIC_SHARE:
-            positions = symmetric_start(self.cluster, rng)
-        elif self.cluster.region is not None:
-            positions = in_region(self.cluster, self.cluster.region, rng)
-        else:
-            positions = random_shape(self.cluster, random_thickness(rng), rng)
-        # Forces keep a symmetry exactly, even where it is a saddle point.
-        return positions + rng.normal(0, 0.003 * self.cluster.bond, positions.shape)
-
-    def _move(self, population: Population, partner: Array, rng: Generator) -> Array:
+    def _move(
+        self, population: Population, partner: Array, rng: Generator
+    ) -> tuple[Array, Array | None]:
+        """A start, and the structure that it was made from."""
         shares = np.array([*MOVES.values()])
-        shares[-1] *= not self.cluster.alike.all()
+        shares[-1] *= not self.cluster.alone.alike.all()
         move = rng.choice([*MOVES], p=shares / shares.sum())
         # Local moves favour the bright agents; any agent may fly.
         agent = int(len(population) * rng.random() ** (1 if move == "fly" else 2))
         positions = population.positions[agent]
-        match move:
-            case "fresh":
-                return self._fresh(rng)
-            case "fly":
-                pair = [agent, partner[agent]]
-                towards = displacement(
-                    self.cluster, *population.positions[pair], *population.descriptors[pair]
-                )
-                return fly(positions, towards, self.settings, rng)
-            case "surface":
-                return moves.move_surface_atoms(self.cluster, positions, rng)
-            case "twist":
-                return moves.twist(self.cluster, positions, rng)
-        return moves.swap_elements(self.cluster, positions, rng)
-
-    def _relaxed(self, starts: Array, tight: bool = False) -> Population:
-        return relax_population(self.cluster, self.model, starts, tight)
-
-    def _survivors(self, population: Population) -> Population:
-        order = np.argsort(population.lower_confidence_bound(self.exploration), kind="stable")
-        order = order[[self.cluster.is_intact(population.positions[i]) for i in order]]
-        return population[
-            order[distinct(self.cluster, population.positions[order], self.settings.agents)]
-        ]
+        if move == "fresh":
+            return varied_start(self.cluster, rng), None
+        if move == "fly":
+            return _fly(self, population, [agent, partner[agent]], rng), positions
+        local = {
+            "surface": moves.move_surface_atoms,
+            "twist": moves.twist,
+            "swap": moves.swap_elements,
+        }
+        return local[move](self.cluster, positions, rng), positions

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Protocol, Self
 
 import numpy as np
@@ -15,19 +14,22 @@ from luciola.parallel import spread
 from luciola.search.relaxation import Relaxed, relax
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
+from luciola.structures.lattice import Lattice
 
 _LOOSE, _TIGHT = (0.04, 50), (0.005, 100)  # eV/Å and steps
 _BLOCK_ATOMS = 660  # enough work to outweigh the interpreter
 
 
 class Surrogate(Protocol):
-    """Batches are [structures, atoms, 3] with one list of atomic numbers."""
+    """Batches are [structures, atoms, 3] with one list of atomic numbers and one lattice."""
 
     def tensor(self, array: Array) -> Tensor: ...
 
-    def energy_and_forces(self, numbers: Array, positions: Tensor) -> tuple[Tensor, Tensor]: ...
+    def energy_and_forces(
+        self, numbers: Array, positions: Tensor, lattice: Lattice
+    ) -> tuple[Tensor, Tensor]: ...
 
-    def assess(self, numbers: Array, positions: Array) -> dict[str, Array]:
+    def assess(self, numbers: Array, positions: Array, lattice: Lattice) -> dict[str, Array]:
         """The fields of `Population`, less the positions."""
 
     def fast(self) -> Self:
@@ -39,8 +41,8 @@ class Population:
     positions: Array  # [structures, atoms, 3]
     energies: Array  # [structures]
     descriptors: Array  # [structures, atoms, descriptor]
-    factors: Array  # [structures, rank]; variance = |factors|² + novelty
-    novelty: Array  # [structures]
+    uncertainties: Array  # [structures]
+    factors: Array  # [structures, rank]; the errors correlate as these do, and not at all without
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -53,12 +55,9 @@ class Population:
         return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
     @property
-    def uncertainties(self) -> Array:
-        return np.sqrt((self.factors**2).sum(1) + self.novelty)
-
-    @property
     def covariance(self) -> Array:
-        """Novelty is taken to be as correlated as the rest, so that near twins share it."""
+        if not self.factors.shape[1]:
+            return np.diag(self.uncertainties**2)
         factors = (
             self.factors * (self.uncertainties / np.linalg.norm(self.factors, axis=1))[:, None]
         )
@@ -68,18 +67,24 @@ class Population:
         return self.energies - exploration * self.uncertainties
 
 
-def relax_batch(cluster: Cluster, model: Surrogate, starts: Array, tight: bool = False) -> Relaxed:
+def relax_batch(
+    cluster: Cluster, model: Surrogate, starts: Array, tight: bool = False, fmax: float = 0.0
+) -> Relaxed:
     """Relax in blocks, which ranks and then threads share out.
 
     The blocks do not depend on the number of either. Round-off differs between batch sizes, and a
     relaxation can magnify it into another minimum.
     """
     fast, threads = model.fast(), torch.get_num_threads()
-    potential, batch = partial(fast.energy_and_forces, cluster.numbers), fast.tensor(starts)
-    fmax, steps = _TIGHT if tight else _LOOSE
+    batch, free = fast.tensor(starts), fast.tensor(cluster.free[:, None])
+    usual, steps = _TIGHT if tight else _LOOSE
+
+    def potential(positions: Tensor) -> tuple[Tensor, Tensor]:
+        energies, forces = fast.energy_and_forces(cluster.numbers, positions, cluster.lattice)
+        return energies, forces * free
 
     def one(block: Tensor) -> Relaxed:
-        return relax(potential, block, fmax, steps).cpu()
+        return relax(potential, block, fmax or usual, steps).cpu()
 
     def share(blocks: Sequence[Tensor]) -> list[Relaxed]:
         workers = 1 if batch.is_cuda else min(threads, len(blocks))
@@ -97,19 +102,26 @@ def relax_batch(cluster: Cluster, model: Surrogate, starts: Array, tight: bool =
     return Relaxed.join(spread(share, batch.tensor_split(count)))
 
 
+def assessed(cluster: Cluster, model: Surrogate, positions: Array) -> Population:
+    return Population(positions, **model.assess(cluster.numbers, positions, cluster.lattice))
+
+
 def relax_population(
-    cluster: Cluster, model: Surrogate, starts: Array, tight: bool = False
+    cluster: Cluster, model: Surrogate, starts: Array, tight: bool = False, fmax: float = 0.0
 ) -> Population:
-    positions = relax_batch(cluster, model, starts, tight).positions.double().numpy()
-    return Population(positions, **model.assess(cluster.numbers, positions))
+    positions = relax_batch(cluster, model, starts, tight, fmax).positions.double().numpy()
+    # Single precision has rounded even the atoms that stood still.
+    return assessed(cluster, model, cluster.pinned(positions))
 
 
-def hessian(model: Surrogate, numbers: Array, positions: Array) -> Array:
-    """[coordinates, coordinates], by central differences of the forces."""
-    steps = 0.005 * np.eye(positions.size).reshape(-1, *positions.shape)
+def hessian(cluster: Cluster, model: Surrogate, positions: Array) -> Array:
+    """[coordinates, coordinates], by central differences of the forces; zero for fixed atoms."""
+    free, matrix = cluster.free.repeat(3), np.zeros((positions.size, positions.size))
+    steps = 0.005 * np.eye(positions.size)[free].reshape(-1, *positions.shape)
     behind, ahead = (
-        model.energy_and_forces(numbers, model.tensor(positions + sign * steps))[1]
-        for sign in (-1, 1)
+        model.energy_and_forces(cluster.numbers, model.tensor(moved), cluster.lattice)[1]
+        for moved in (positions - steps, positions + steps)
     )
-    slopes = (behind - ahead).flatten(1).cpu().numpy() / 0.01
-    return (slopes + slopes.T) / 2
+    slopes = (behind - ahead).flatten(1).cpu().numpy()[:, free] / 0.01
+    matrix[np.ix_(free, free)] = (slopes + slopes.T) / 2
+    return matrix

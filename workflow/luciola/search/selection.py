@@ -8,18 +8,37 @@ from numpy.random import Generator
 
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
-from luciola.structures.identity import SAME_GEOMETRY, Catalogue
+from luciola.structures.identity import SAME_GEOMETRY, SAME_ISOMER, Catalogue
 
 _WORTH_REFINING = 0.02  # eV that a labelled isomer must promise to be labelled again
 _LABELS_PER_ISOMER = 4  # failed ones too
 _LABEL_NOISE = 0.01  # eV
 
 
+class Labelled:
+    """The structures that calls were spent on."""
+
+    def __init__(self, cluster: Cluster, calls: Sequence[Frame], learning: bool = True) -> None:
+        self._shapes, self._calls = Catalogue(cluster, (call.positions for call in calls)), calls
+        # A model that does not learn would propose the same geometry again.
+        self._gain = _WORTH_REFINING if learning else np.inf
+
+    def like(self, positions: Array, tolerance: float = SAME_ISOMER) -> list[Frame]:
+        return [self._calls[index] for index in self._shapes.matches(positions, tolerance)]
+
+    def leaves_open(self, positions: Array, energy: float) -> bool:
+        """A known isomer returns only for a real gain from a better geometry, or if it failed."""
+        earlier = self.like(positions)
+        return len(earlier) < _LABELS_PER_ISOMER and not any(
+            call.energy < energy + self._gain for call in earlier if not call.error
+        )
+
+
 def select_batch(
     cluster: Cluster,
     candidates: Sequence[Frame],
     covariance: Array,
-    calls: Sequence[Frame],
+    known: Labelled,
     count: int,
     exploration: float,
     rng: Generator,
@@ -27,10 +46,9 @@ def select_batch(
     """Up to `count` new structures, greedily by lower confidence bound.
 
     Each pick shrinks the uncertainty of the candidates like it, as its label will, so the
-    batch spreads out. A known isomer returns only where the model expects a real gain from a
-    better geometry, or where its calls have failed.
+    batch spreads out.
     """
-    known, picked = Catalogue(cluster, (call.positions for call in calls)), Catalogue(cluster)
+    picked = Catalogue(cluster)
     energies = np.array([candidate.predicted for candidate in candidates])
     waiting = np.ones(len(covariance), bool)
     batch: list[Frame] = []
@@ -39,16 +57,11 @@ def select_batch(
         index = int(np.where(waiting, bound, np.inf).argmin())
         waiting[index] = False
         positions, energy = candidates[index].positions, energies[index]
-        earlier = [calls[i] for i in known.matches(positions)]
-        labelled = [call.energy for call in earlier if not call.error]
-        if (
-            len(earlier) >= _LABELS_PER_ISOMER
-            or min(labelled, default=np.inf) < energy + _WORTH_REFINING
-        ):
+        if not known.leaves_open(positions, energy):
             continue
-        if earlier and not labelled:  # the same geometry would fail in the same way
-            positions = positions + rng.normal(0, 0.005 * cluster.bond, positions.shape)
-        if known.matches(positions, SAME_GEOMETRY) or not cluster.is_intact(positions):
+        if (earlier := known.like(positions)) and all(call.error for call in earlier):
+            positions = cluster.shaken(positions, 0.005, rng)  # or it would fail in the same way
+        if known.like(positions, SAME_GEOMETRY) or not cluster.is_intact(positions):
             continue
         if picked.add_if_new(positions):
             batch.append(replace(candidates[index], positions=positions))

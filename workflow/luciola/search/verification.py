@@ -28,11 +28,13 @@ class _UnconfirmedError(Exception):
     """The probes keep failing, so nothing shows that the point is no saddle."""
 
 
-def vibrations(positions: Array) -> Array:
-    """[coordinates, modes] orthonormal displacements that neither shift nor turn the cluster."""
+def vibrations(cluster: Cluster, positions: Array) -> Array:
+    """[coordinates, modes] orthonormal displacements of the free atoms, less any rigid motion."""
+    if not cluster.free.all():
+        return np.eye(positions.size)[:, cluster.free.repeat(3)]
     centred = positions - positions.mean(0)
     shifts = [np.tile(axis, len(positions)) for axis in np.eye(3)]
-    turns = [np.cross(axis, centred).ravel() for axis in np.eye(3)]
+    turns = [np.cross(axis, centred).ravel() for axis in np.eye(3) if not cluster.substrate]
     basis, sizes, _ = np.linalg.svd(np.array(shifts + turns).T)
     # A nearly straight chain has two bends, not one bend and a turn about its axis.
     return basis[:, (sizes > 0.05 * sizes[0]).sum() :]
@@ -52,7 +54,8 @@ class Verifier:
     rng: Generator
 
     def __post_init__(self) -> None:
-        self._typical = max(float(np.abs(self.hessian.diagonal()).mean()), 0.05)
+        stiffness = np.abs(self.hessian.diagonal()[self.cluster.free.repeat(3)])
+        self._typical = max(float(stiffness.mean()), 0.05)
 
     def run(self, start: Array) -> Frame | None:
         """The minimum, or None if the relaxation is stuck."""
@@ -75,7 +78,7 @@ class Verifier:
 
     def _modes(self, positions: Array) -> tuple[Array, Array]:
         """Stiffnesses, made positive and kept in a sane range, and their [coordinates, modes]."""
-        basis = vibrations(positions)
+        basis = vibrations(self.cluster, positions)
         values, vectors = np.linalg.eigh(basis.T @ self.hessian @ basis)
         return np.abs(values).clip(0.01 * self._typical, 20 * self._typical), basis @ vectors
 

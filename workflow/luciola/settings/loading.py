@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from luciola.errors import LuciolaError
-from luciola.settings.model import Section, Settings
+from luciola.settings.model import Settings
 from luciola.settings.reference import walk
+from luciola.settings.section import Section
 
 Model = TypeVar("Model", bound=Section)
 
@@ -48,10 +49,18 @@ def load_settings(path: Path) -> Settings:
 
 def parse_settings(data: Any, directory: Path = Path()) -> Settings:
     """Validate a config whose relative paths start at `directory`; report all mistakes."""
-    settings = _validate(Settings, data, "")
-    base = (directory / settings.target.base_directory.expanduser()).resolve()
-    target = settings.target.model_copy(update={"base_directory": base})
-    return settings.model_copy(update={"target": target})
+    return _anchored(_validate(Settings, data, ""), directory)
+
+
+def _anchored(section: Model, directory: Path) -> Model:
+    """With every path made absolute."""
+    changes: dict[str, Any] = {}
+    for name, value in section:
+        if isinstance(value, Path):
+            changes[name] = (directory / value.expanduser()).resolve()
+        elif isinstance(value, Section):
+            changes[name] = _anchored(value, directory)
+    return section.model_copy(update=changes)
 
 
 def parse_options(model: type[Model], settings: Settings) -> Model:

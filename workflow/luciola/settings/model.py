@@ -1,111 +1,15 @@
 """The typed settings. `docs/settings.md` is generated from the descriptions here."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from ase.data import atomic_numbers
-from ase.formula import Formula
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    JsonValue,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, JsonValue, model_validator
 
-MAX_ATOMS = 500
-MAX_ELEMENTS = 10
-HEAVIEST_ELEMENT = 96  # the table of covalent radii ends at curium
+from luciola.settings.section import AnyCase, Section
+from luciola.settings.system import System
 
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Length = Annotated[float, Field(gt=0, le=1000)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_means_default(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _no_yes_or_no(cls, value: Any, info: ValidationInfo) -> Any:
-        # pydantic would take `yes` for the number 1
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
-            raise ValueError("YAML reads this as true or false; give a number, or quote the text")
-        return value
-
-
-class System(Section):
-    formula: str
-    """The atoms to place, such as `Au11` or `Cu6Ag7`: 2 to 500 atoms of up to 10 elements."""
-    charge: int = 0
-    """Total charge, in units of e."""
-    spin: int | None = Field(None, ge=0)
-    """Number of unpaired electrons (2S). By default the target chooses."""
-    region: tuple[Length, Length, Length] | None = None
-    """Edges in Å of the box that uniform random starts are drawn in; one number gives a cube.
-    By default they fill ellipsoids, from flat to round, that just hold the atoms."""
-    radii: dict[str, Annotated[float, Field(ge=0.1, le=5)]] = {}
-    """Half the usual bond length in Å, by element. It scales every length of the search. The
-    default is the covalent radius, or the van der Waals radius of a noble gas."""
-
-    @field_validator("formula")
-    @classmethod
-    def _real_formula(cls, text: str) -> str:
-        text = re.sub(r"\s+", "", text)
-        try:
-            counts = {symbol: n for symbol, n in Formula(text).count().items() if n}
-        except ValueError:
-            raise ValueError(
-                f"{text!r} is not a chemical formula; write symbols with their capitals, "
-                "as in Au11 or Cu6Ag7"
-            ) from None
-        for symbol in counts:
-            if not 1 <= atomic_numbers.get(symbol, 0) <= HEAVIEST_ELEMENT:
-                raise ValueError(f"{symbol} is not an element from H to Cm")
-        if not 2 <= sum(counts.values()) <= MAX_ATOMS:
-            raise ValueError(f"needs 2 to {MAX_ATOMS} atoms, not {sum(counts.values())}")
-        if len(counts) > MAX_ELEMENTS:
-            raise ValueError(f"holds {len(counts)} elements; the limit is {MAX_ELEMENTS}")
-        return Formula.from_dict(counts).format("hill")
-
-    @field_validator("region", mode="before")
-    @classmethod
-    def _cube(cls, value: Any) -> Any:
-        return (value,) * 3 if type(value) in (int, float) else value
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        for symbol in self.radii:
-            if symbol not in Formula(self.formula).count():
-                raise ValueError(f"radii names {symbol}, which is not in {self.formula}")
-        electrons = sum(self.numbers) - self.charge
-        if electrons <= 0:
-            raise ValueError(f"charge {self.charge} leaves no electrons")
-        if self.spin is not None and (self.spin > electrons or (electrons - self.spin) % 2):
-            raise ValueError(
-                f"spin {self.spin} is impossible with {electrons} electrons "
-                "(spin counts unpaired electrons; it is not the multiplicity)"
-            )
-        return self
-
-    @property
-    def numbers(self) -> list[int]:
-        return sorted(atomic_numbers[symbol] for symbol in Formula(self.formula))
+# What a key left blank means, by network: blocks, channels and body_steps.
+_NETWORKS = {"compact": (2, 2, 300), "nara": (3, 32, 3000)}
 
 
 class Target(Section):
@@ -134,37 +38,70 @@ class Target(Section):
 class Surrogate(Section):
     model: Annotated[Literal["gnn"], AnyCase] = "gnn"
     """The model that is searched in the target's place."""
-    blocks: int = Field(2, ge=1, le=5)
-    """Interaction blocks. The first sees neighbours; each further one passes messages."""
-    channels: int = Field(2, ge=1, le=64)
-    """Scalar and vector channels of a message."""
+    network: Annotated[Literal["compact", "nara"], AnyCase] = "compact"
+    """`compact` has a physical prior and a readout solved in closed form. `nara` is that paper's
+    network, trained by gradient descent."""
+    uncertainty: Annotated[Literal["posterior", "learning_loss"], AnyCase] = "posterior"
+    """The readout's Bayesian posterior, or a head that learns to rank the atoms' force errors."""
+    blocks: int | None = Field(None, ge=1, le=5)
+    """Interaction blocks: 2 for `compact`, 3 for `nara`."""
+    channels: int | None = Field(None, ge=1, le=128)
+    """Channels of each kind in a message: 2 for `compact`, 32 for `nara`."""
     cutoff: float | None = Field(None, ge=2, le=12)
-    """Range of one block in Å. By default 2.8 bond lengths, set for each pair of elements."""
+    """Range of one block in Å. For `nara` the default is 5. For `compact` it is set for each pair
+    of elements: 2.8 bond lengths, or 2.1 on a substrate."""
     bands: bool = True
-    """Whether the readout also sees Hückel band energies, which capture electronic shells."""
+    """Whether `compact` also sees Hückel band energies, which capture a free cluster's shells."""
     train_body_from: int = Field(200, ge=10)
-    """Labels from which the network's body is trained too. Until then only the readout is."""
-    body_steps: int = Field(300, ge=1, le=10_000_000)
-    """Gradient steps in each training of the body."""
+    """Labels from which the body of `compact` is trained too. Until then only its readout is."""
+    body_steps: int | None = Field(None, ge=1, le=10_000_000)
+    """Most gradient steps in each training: 300 for `compact`, 3000 for `nara`."""
+    early_stopping: int = Field(10, ge=1)
+    """Gradient descent ends after this many validations in a row without a gain."""
+    file: Path | None = None
+    """A trained model to start from, such as another campaign's `results/model.h5`. Its own
+    network and uncertainty take the place of those set here."""
+    learn: bool = True
+    """`false` searches the model in `file` as it is. The target only labels what is found."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     """`auto` takes CUDA where a job finds it."""
 
+    @model_validator(mode="after")
+    def _fixed_model_is_given(self) -> Self:
+        if not self.learn and not self.file:
+            raise ValueError("`learn: false` needs a trained model in surrogate.file")
+        return self
+
+    def sizes(self, network: str) -> dict[str, Any]:
+        defaults = zip(("blocks", "channels", "body_steps"), _NETWORKS[network], strict=True)
+        return {name: getattr(self, name) or default for name, default in defaults}
+
 
 class Search(Section):
-    algorithm: Annotated[Literal["firefly"], AnyCase] = "firefly"
+    algorithm: Annotated[Literal["firefly", "basin_hopping"], AnyCase] = "firefly"
     """How the surrogate is searched."""
-    agents: int = Field(64, ge=2, le=2000)
-    """Structures in the population."""
+    extra_moves: bool = True
+    """For `firefly`. `false` is NARA's search exactly: uniform starts, its one move, and no
+    acceptance test."""
+    agents: int = Field(64, ge=1, le=2000)
+    """Structures in the population, or parallel walkers of basin hopping."""
     generations: int = Field(5, ge=1, le=1000)
-    """Generations in each round."""
+    """Generations in each round, unless `selection.freeze` decides that."""
     attraction: float = Field(0.9, ge=0, le=1)
     """Share of the way that a firefly moves to a partner at zero distance (β₀)."""
     absorption: float = Field(0.05, ge=0)
     """Decay of attraction with squared distance, in Å⁻² (γ)."""
     random_step: float = Field(0.5, ge=0, le=5)
-    """Largest random displacement of a coordinate in a firefly move, in Å (α)."""
+    """Largest random displacement of a coordinate in a firefly move (α) or a hop, in Å."""
+    temperature: float = Field(300, gt=0)
+    """Of basin hopping's Metropolis test, in K."""
     min_distance: float = Field(0.8, ge=0.65, le=1)
     """After every generation and move, springs push pairs out to this many bond lengths."""
+
+    @property
+    def keeps_agents(self) -> bool:
+        """Whether each agent goes its own way, rather than giving way to a brighter structure."""
+        return self.algorithm != "firefly" or not self.extra_moves
 
 
 class Selection(Section):
@@ -172,6 +109,14 @@ class Selection(Section):
     """Structures labelled in each round."""
     initial: int | None = Field(None, ge=1, le=1000)
     """Random structures in the first round. The default is `batch`, and at least 2."""
+    representatives: int = Field(0, ge=0, le=100)
+    """NARA's start. The second round sorts random structures, loosely relaxed on the first model,
+    into this many k-means groups, and relaxes one of each on the target."""
+    freeze: bool = False
+    """NARA's rounds. An agent that sets a new lowest confidence bound is frozen, and a round ends
+    when `batch` agents are. Needs `basin_hopping`, or `search.extra_moves: false`."""
+    longest_wait: int = Field(10, ge=1, le=1000)
+    """With `freeze`, a round also ends once an agent has been frozen for this many generations."""
     relax_steps: int = Field(1, ge=1, le=200)
     """Calls for each selected structure: 1 is a single point, more a short relaxation whose
     steps all become labels. Single points need the fewest calls."""
@@ -195,9 +140,35 @@ class Budget(Section):
     """Stop searching, and verify, once a label is this low (eV)."""
     patience: int | None = Field(None, ge=1)
     """Stop searching after this many calls without a gain of 0.01 eV. The default is the
-    largest of 40, three times the atoms and four batches."""
+    largest of 40, three times the atoms placed and four batches; with `selection.freeze`, none."""
+    patience_generations: int = Field(75, ge=1, le=10_000)
+    """With `selection.freeze`, stop searching after this many generations without such a gain."""
     failures_in_a_row: int = Field(8, ge=1)
     """End the run with an error after this many failed calls in a row."""
+
+
+class Landscape(Section):
+    structures: int = Field(3000, ge=0, le=100_000)
+    """Most structures on the landscape map; 0 draws no map."""
+
+
+Contender = Literal["firefly", "basin_hopping", "parallel_basin_hopping", "firefly_extra_moves"]
+
+
+class Study(Section):
+    algorithms: list[Annotated[Contender, AnyCase]] = Field(
+        ["firefly", "basin_hopping", "parallel_basin_hopping"], min_length=1
+    )
+    """What `luciola study` compares: NARA's `firefly`, a single walker of `basin_hopping`,
+    `parallel_basin_hopping`, and the default search, `firefly_extra_moves`."""
+    replicates: int = Field(24, ge=1, le=1000)
+    """Independent runs of each algorithm."""
+    agents: int = Field(30, ge=2, le=2000)
+    """Relaxations in a generation."""
+    generations: int = Field(30, ge=1, le=10_000)
+    """Generations after the shared start."""
+    tolerance: float = Field(0.05, gt=0)
+    """A run succeeds within this many eV of the minimum."""
 
 
 class Settings(Section):
@@ -210,5 +181,15 @@ class Settings(Section):
     selection: Selection = Selection()
     verification: Verification = Verification()
     budget: Budget = Budget()
+    landscape: Landscape = Landscape()
+    study: Study = Study()
     seed: int = Field(0, ge=0)
     """Every random number follows from this."""
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if self.selection.freeze and not self.search.keeps_agents:
+            raise ValueError("selection.freeze needs search.extra_moves: false, or basin_hopping")
+        if self.selection.representatives and not self.surrogate.learn:
+            raise ValueError("selection.representatives are for training, but learning is off")
+        return self

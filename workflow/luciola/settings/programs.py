@@ -5,13 +5,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, field_validator
 
-from luciola.settings.model import AnyCase, Section
+from luciola.settings.section import AnyCase, Section
 
 
 class ProgramOptions(Section):
     box: float | None = Field(None, gt=11, le=200)
     """Edge in Å of the campaign's one cubic box. Clusters longer than this less 10 Å are not
     searched. The default has room for flat isomers of up to about 20 atoms."""
+    kpoint_spacing: float = Field(0.25, ge=0.02)
+    """On a substrate, in Å⁻¹ with the factor 2π."""
 
 
 class VaspOptions(ProgramOptions):
@@ -30,8 +32,6 @@ class VaspOptions(ProgramOptions):
     moments: dict[str, float] = {}
     """Starting moment by element. The default is the free atom's for open d and f shells, and
     0.6 otherwise."""
-    kpoint_spacing: float = Field(0.25, ge=0.02)
-    """For periodic structures, in Å⁻¹ with the factor 2π."""
 
     @field_validator("incar")
     @classmethod

@@ -5,13 +5,14 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from luciola.settings.model import Section, Settings
+from luciola.settings.model import Settings
 from luciola.settings.programs import OPTIONS
+from luciola.settings.section import Section
 
 _HEAD = """\
 # Settings
 
-<!-- Generated from workflow/luciola/settings/model.py by `make docs`. -->
+<!-- Generated from workflow/luciola/settings/ by `make docs`. -->
 
 A config is a YAML file. Only `system.formula` and `target.calculator` are required, and a key
 left blank takes its default. Units are eV and Å. A *bond length* is the sum of two atoms' radii.
@@ -20,8 +21,8 @@ left blank takes its default. Units are eV and Å. A *bond length* is the sum of
 
 
 def _section(field: FieldInfo) -> type[Section] | None:
-    kind = field.annotation
-    return kind if isinstance(kind, type) and issubclass(kind, Section) else None
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
 
 
 def walk(model: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:

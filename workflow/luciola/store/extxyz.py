@@ -23,9 +23,11 @@ def write_extxyz(path: Path, frames: Sequence[Frame]) -> None:
         if frame.fixed is not None:
             atoms.set_constraint(FixAtoms(mask=frame.fixed))
         moment = {"magmom": frame.moment} if math.isfinite(frame.moment) else {}
-        atoms.calc = SinglePointCalculator(
-            atoms, energy=frame.energy, forces=frame.forces, **moment
-        )
+        if math.isfinite(frame.energy):
+            labels = {"energy": frame.energy, "forces": frame.forces, **moment}
+            atoms.calc = SinglePointCalculator(atoms, **labels)
+        else:
+            atoms.info["predicted_energy"] = frame.predicted
         for name in ("round", "purpose", "relaxation", "step", "converged", "max_force"):
             value = getattr(frame, name)
             atoms.info[name] = _EMPTY if value == "" else value

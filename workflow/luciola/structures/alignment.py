@@ -2,7 +2,8 @@
 
 The method is NARA's (doi:10.20517/aiagent.2025.13): match the most similar atoms, extend the
 match to a triangle, superpose the triangles with a proper or improper rotation, assign the
-other atoms by the Hungarian method, and refine the superposition.
+other atoms by the Hungarian method, and refine the superposition. On a substrate the rotation
+must be one that the lattice allows, and all distances are to the nearest image.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
+from luciola.structures.substrate import Substrate
 
 _NEIGHBOUR_RANGE, _RANGE_STEP, _TRIANGLE_TOLERANCE = 3.0, 0.5, 0.5  # Å
 # Like environments tie, and only the whole structure can tell them apart.
@@ -22,19 +24,47 @@ def displacement(
     cluster: Cluster, a: Array, b: Array, descriptors_a: Array, descriptors_b: Array
 ) -> Array:
     """[atoms, 3] vectors that take each atom of `a` to its partner in the aligned `b`."""
-    unlike = np.where(cluster.alike, cdist(descriptors_a, descriptors_b), _FORBIDDEN)
+    # A fixed atom's partner is a fixed atom.
+    kin = cluster.alike & (cluster.free[:, None] == cluster.free)
+    unlike = np.where(kin, cdist(descriptors_a, descriptors_b), _FORBIDDEN)
+    # A substrate's atoms are all much alike, and would match without bringing the rest along.
+    anchors = np.where(cluster.placed[:, None], unlike, np.inf)
     trials = []
-    for pair in np.argsort(unlike, axis=None)[:_ANCHORS].tolist():
+    for pair in np.argsort(anchors, axis=None)[:_ANCHORS].tolist():
         i, j = divmod(pair, len(b))
-        around_a, around_b = a - a[i], b - b[j]
+        around_a, around_b = cluster.plane.shortest(a - a[i]), cluster.plane.shortest(b - b[j])
         in_a, in_b = _triangles(around_a, around_b, i, j, unlike)
         from_b, to_a = _triads(around_b[in_b]).mT, _triads(around_a[in_a])
         rotations = [*(from_b @ to_a), *(from_b * [1, 1, -1] @ to_a)] or [np.eye(3)]
-        trials += [_assign(cluster, a, around_b @ rotation + a[i]) for rotation in rotations]
+        if cluster.substrate:
+            rotations = lattice_rotations(cluster.substrate, np.array(rotations))
+        trials += [_assign(cluster, kin, a, around_b @ rotation + a[i]) for rotation in rotations]
     partner = min(trials, key=lambda trial: ((trial - a) ** 2).sum())
+    if cluster.substrate:
+        return (partner - a) * cluster.free[:, None]
     a, partner = a - a.mean(0), partner - partner.mean(0)
     left, _, right = np.linalg.svd(partner.T @ a)
     return partner @ left @ right - a
+
+
+def lattice_rotations(substrate: Substrate, rotations: Array) -> list[Array]:
+    """The identity, and for each of [n, 3, 3] the closest rotation that the substrate allows.
+
+    Those are spglib's. If it finds only the identity, the fractional matrix is rounded instead,
+    and kept if that is still a rotation.
+    """
+    allowed = _unique(substrate.symmetries[0])
+    if len(allowed) > 1:
+        snapped = allowed[cdist(rotations.reshape(-1, 9), allowed.reshape(-1, 9)).argmin(1)]
+    else:
+        plane, up = substrate.plane, np.outer(substrate.normal, substrate.normal)
+        snapped = plane.dual @ (plane.basis @ rotations @ plane.dual).round() @ plane.basis + up
+        snapped = snapped[np.abs(snapped @ snapped.mT - np.eye(3)).max((1, 2)) < 1e-2]
+    return [*_unique(np.array([np.eye(3), *snapped]))]
+
+
+def _unique(rotations: Array) -> Array:
+    return rotations[np.unique(rotations.round(3) + 0.0, axis=0, return_index=True)[1]]
 
 
 def _neighbours(positions: Array, atom: int) -> Array:
@@ -75,6 +105,17 @@ def _triads(pairs: Array) -> Array:
     return axes.mT
 
 
-def _assign(cluster: Cluster, a: Array, b: Array) -> Array:
-    cost = np.where(cluster.alike, cdist(a, b, "sqeuclidean"), _FORBIDDEN)
-    return b[linear_sum_assignment(cost)[1]]
+def _assign(cluster: Cluster, kin: Array, a: Array, b: Array) -> Array:
+    """`b` in the order of `a`. On a substrate, also shifted into registry and to the near image."""
+    if not cluster.substrate:
+        return b[linear_sum_assignment(np.where(kin, cdist(a, b, "sqeuclidean"), _FORBIDDEN))[1]]
+    anchor = np.flatnonzero(cluster.substrate.anchor)
+    for _ in range(3):
+        order = linear_sum_assignment(np.where(kin, cluster.plane.between(a, b) ** 2, _FORBIDDEN))[
+            1
+        ]
+        b = cluster.plane.nearest(b[order], a)
+        b -= (shift := (b - a)[anchor].mean(0))
+        if np.linalg.norm(shift) < 0.05 * cluster.bond:
+            break
+    return b

@@ -4,16 +4,22 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii, vdw_radii
+from numpy.random import Generator
 
+from luciola.errors import LuciolaError
 from luciola.settings import Settings
-from luciola.structures.frame import Array
+from luciola.settings.system import MAX_ELEMENTS, MAX_SLAB_ATOMS
+from luciola.structures.frame import Array, Frame
+from luciola.structures.lattice import FREE, Lattice
+from luciola.structures.substrate import Substrate
 
 _NOBLE_GASES = (2, 10, 18, 36, 54, 86)
 COLLAPSED = 0.6  # bond lengths; below even the sextuple bond of Mo2
+_PHYSISORBED = 1.0  # Å beyond a contact at which a substrate still holds an atom
 
 
 def atomic_radii(numbers: Sequence[int] | Array, overrides: Mapping[str, float]) -> Array:
@@ -38,30 +44,76 @@ def pair_distances(positions: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Cluster:
-    """All structures of a cluster list its atoms in one order, so a batch is one array."""
+    """The atoms to place, free or after those of a substrate.
+
+    All structures list them in one order, so a batch is one array.
+    """
 
     numbers: Array  # [atoms]
     radii: Array  # [atoms]
     region: Array | None = None  # [3], edges of the box for uniform starts
     min_distance: float = 0.8  # bond lengths
     span: float = math.inf  # the largest diameter that the target has room for
+    substrate: Substrate | None = None
+    heights: tuple[float, float] | None = None  # of uniform starts all over a substrate
 
     @classmethod
-    def of(cls, numbers: Sequence[int] | Array) -> Self:
-        return cls(np.asarray(numbers), atomic_radii(numbers, {}))
+    def of(cls, placed: Sequence[int] | Array, substrate: Substrate | None = None) -> Self:
+        numbers = np.array([*(substrate.numbers if substrate else ()), *placed])
+        return cls(numbers, atomic_radii(numbers, {}), substrate=substrate)
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
+    def from_settings(cls, settings: Settings, substrate: Substrate | None = None) -> Self:
         system = settings.system
+        numbers = cls.of(system.numbers, substrate).numbers
+        if len(numbers) > MAX_SLAB_ATOMS or len(set(numbers)) > MAX_ELEMENTS:
+            raise LuciolaError(
+                f"system: with the substrate there are {len(numbers)} atoms of {len(set(numbers))} "
+                f"elements; the limits are {MAX_SLAB_ATOMS} and {MAX_ELEMENTS}"
+            )
+        try:
+            system.check_against(numbers.tolist())
+        except ValueError as error:
+            raise LuciolaError(f"system: {error}") from None
         return cls(
-            np.array(system.numbers),
-            atomic_radii(system.numbers, system.radii),
+            numbers,
+            atomic_radii(numbers, system.radii),
             None if system.region is None else np.array(system.region),
             settings.search.min_distance,
+            substrate=substrate,
+            heights=system.heights,
         )
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @cached_property
+    def placed(self) -> Array:
+        """[atoms] whether each is one to place, and not the substrate's."""
+        return np.arange(len(self)) >= len(self.substrate or ())
+
+    @cached_property
+    def free(self) -> Array:
+        """[atoms] whether each may move."""
+        free = np.ones(len(self), bool)
+        if self.substrate:
+            free[~self.placed] = ~self.substrate.fixed
+        return free
+
+    @cached_property
+    def alone(self) -> Self:
+        """The atoms to place, as a free cluster."""
+        return type(self)(self.numbers[self.placed], self.radii[self.placed])
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        """The periodicity that the target sees."""
+        return Lattice(self.substrate.cell, self.substrate.pbc) if self.substrate else FREE
+
+    @property
+    def plane(self) -> Lattice:
+        """The periodicity that matters to geometry: none across the vacuum."""
+        return self.substrate.plane if self.substrate else FREE
 
     @cached_property
     def bonds(self) -> Array:
@@ -70,8 +122,8 @@ class Cluster:
 
     @cached_property
     def bond(self) -> float:
-        """A typical bond length."""
-        return float(2 * self.radii.mean())
+        """A typical bond length of the atoms to place."""
+        return float(self.radii[self.placed].mean() + self.radii.mean())
 
     @cached_property
     def reach(self) -> Array:
@@ -83,20 +135,58 @@ class Cluster:
         """[atoms, atoms] whether two atoms are of one element."""
         return self.numbers[:, None] == self.numbers
 
-    def main_fragment(self, positions: Array) -> Array:
-        """[atoms] whether each is connected to the atom with the most contacts."""
-        contacts = pair_distances(positions) < self.reach
-        inside = contacts[contacts.sum(1).argmax()]
-        while (grown := contacts[inside].any(0)).sum() > inside.sum():
+    def frame(self, positions: Array, **fields: Any) -> Frame:
+        fixed = None if self.free.all() else ~self.free
+        return Frame(self.numbers, positions, self.lattice.cell, self.lattice.pbc, fixed, **fields)
+
+    def distances(self, positions: Array) -> Array:
+        """[atoms, atoms], to the nearest image."""
+        if self.substrate:
+            return self.plane.between(positions, positions)
+        return pair_distances(positions)
+
+    def pinned(self, positions: Array) -> Array:
+        """[..., atoms, 3] with the fixed atoms exactly where the substrate has them."""
+        if self.substrate:
+            positions = positions.copy()
+            positions[..., ~self.free, :] = self.substrate.positions[self.substrate.fixed]
+        return positions
+
+    def shaken(self, positions: Array, spread: float, rng: Generator) -> Array:
+        """With Gaussian noise of `spread` bond lengths."""
+        return self.pinned(positions + rng.normal(0, spread * self.bond, positions.shape))
+
+    def main_fragment(self, distances: Array, slack: float = 0.0) -> Array:
+        """[atoms] whether each is connected to the substrate, or the atom with most contacts."""
+        contacts = distances < self.reach
+        if self.substrate:
+            support = ~self.placed
+            inside = support | (distances[support] < self.reach[support] + slack).any(0)
+        else:
+            inside = contacts[contacts.sum(1).argmax()]
+        while (grown := inside | contacts[inside].any(0)).sum() > inside.sum():
             inside = grown
         return inside
 
     def is_intact(self, positions: Array) -> bool:
-        """Neither collapsed, fragmented nor too long: fit for the target."""
-        distances = pair_distances(positions)
+        """Neither collapsed, fragmented nor too large: fit for the target."""
+        if not np.isfinite(positions).all():
+            return False
+        distances = self.distances(positions)
         return bool(
-            np.isfinite(positions).all()
-            and (distances >= COLLAPSED * self.bonds).all()
-            and distances.max() <= self.span
-            and self.main_fragment(positions).all()
+            (distances >= COLLAPSED * self.bonds).all()
+            and self._has_room(positions, distances)
+            and self.main_fragment(distances, _PHYSISORBED).all()
+        )
+
+    def _has_room(self, positions: Array, distances: Array) -> bool:
+        if not self.substrate:
+            return bool(distances.max() <= self.span)
+        heights, thickness = self.substrate.heights(positions), self.substrate.thickness
+        # An atom of the substrate may be lifted, but not into the vacuum.
+        touching = (distances < self.reach + _PHYSISORBED).sum(1) > 1
+        return bool(
+            touching.all()
+            and heights.max() <= self.substrate.headroom
+            and heights[self.placed].min() > -thickness - 0.2 * self.bond
         )

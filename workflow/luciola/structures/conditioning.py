@@ -4,22 +4,29 @@ import numpy as np
 
 from luciola.structures.cluster import Cluster, pair_distances
 from luciola.structures.frame import Array
+from luciola.structures.substrate import Substrate
 
 _MAX_STEPS = 300
 _SLACK = 1.02  # springs approach their rest length slowly, so they aim a little beyond it
+_SUBSTRATE_GIVES = 0.3  # share of a placed atom's step that a substrate's free atom takes
 
 
 def overlapping(cluster: Cluster, positions: Array, limit: float) -> bool:
-    """Whether any pair is closer than `limit` bond lengths."""
-    return bool((pair_distances(positions) < limit * cluster.bonds).any())
+    """Whether a placed atom is closer to any other than `limit` bond lengths."""
+    return bool((cluster.distances(positions) < limit * cluster.bonds)[cluster.placed].any())
 
 
 def push_apart(cluster: Cluster, batch: Array, limit: float, box: Array | None = None) -> Array:
     """Minimise ½ k Σ (r₀ − r)² over pairs with r < r₀ = `limit` bond lengths.
 
-    `batch` is [structures, atoms, 3]. A `box` of three edges, centred on the origin, confines
-    the atoms. Each structure stops on its own, and keeps any symmetry that it has.
+    `batch` is [structures, atoms, 3]. A `box` of two corners, along the substrate's axes if there
+    is one, confines the placed atoms. Each structure stops on its own, and keeps any symmetry.
     """
+    if substrate := cluster.substrate:
+        # The substrate's own bonds may be shorter than the radii suggest.
+        rest, own = limit * cluster.bonds, np.s_[: len(substrate), : len(substrate)]
+        rest[own] = np.minimum(rest[own], 0.85 * cluster.distances(substrate.positions))
+        return np.array([_push_apart_on(substrate, cluster, p, rest, box) for p in batch])
     batch = batch.copy()
     active = np.arange(len(batch))
     for _ in range(_MAX_STEPS):
@@ -31,23 +38,47 @@ def push_apart(cluster: Cluster, batch: Array, limit: float, box: Array | None =
         tension = np.maximum(_SLACK * limit * cluster.bonds - distances, 0) / (distances + 1e-9)
         positions = batch[active]
         positions += 0.45 * (tension.sum(2, keepdims=True) * positions - tension @ positions)
-        batch[active] = positions if box is None else positions.clip(-box / 2, box / 2)
+        batch[active] = positions if box is None else positions.clip(*box)
     return batch
+
+
+def _push_apart_on(
+    substrate: Substrate, cluster: Cluster, positions: Array, rest: Array, box: Array | None
+) -> Array:
+    """Only an atom that has moved can have a new overlap, so each step looks at few pairs."""
+    positions, moved = cluster.pinned(positions), np.flatnonzero(cluster.free)
+    mobility = 0.45 * np.where(cluster.placed, 1, _SUBSTRATE_GIVES) * cluster.free
+    for _ in range(_MAX_STEPS):
+        vectors = cluster.plane.shortest(positions[moved, None] - positions)
+        distances = np.linalg.norm(vectors, axis=2)
+        crowded = distances < rest[moved]
+        if not crowded.any():
+            break
+        tension = np.maximum(_SLACK * rest[moved] - distances, 0) / (distances + 1e-9)
+        positions[moved] += mobility[moved, None] * (tension[:, None] @ vectors)[:, 0]
+        moved = np.union1d(moved[crowded.any(1)], np.flatnonzero(crowded.any(0) & cluster.free))
+        if box is not None:
+            local = positions[cluster.placed] @ substrate.axes.T
+            positions[cluster.placed] = local.clip(*box) @ substrate.axes
+    return positions
 
 
 def join_fragments(cluster: Cluster, positions: Array) -> Array:
     """Slide whatever is detached towards the main fragment until it touches."""
     positions = positions.copy()
-    while not (inside := cluster.main_fragment(positions)).all():
-        distances = pair_distances(positions)
+    while not (inside := cluster.main_fragment(distances := cluster.distances(positions))).all():
         gaps = np.where(inside[:, None] & ~inside, distances - cluster.bonds, np.inf)
         i, j = np.unravel_index(gaps.argmin(), gaps.shape)
-        positions[~inside] += gaps[i, j] * (positions[i] - positions[j]) / distances[i, j]
+        towards = cluster.plane.shortest(positions[i] - positions[j])
+        positions[~inside] += gaps[i, j] * towards / distances[i, j]
     return positions
 
 
 def condition(cluster: Cluster, batch: Array, limit: float | None = None) -> Array:
-    """Centred, connected and free of overlaps. Follows every generation and move."""
+    """Connected, free of overlaps, and centred or in the cell. Follows every start and move."""
     batch = push_apart(cluster, batch, limit or cluster.min_distance)
     batch = np.array([join_fragments(cluster, positions) for positions in batch])
-    return batch - batch.mean(1, keepdims=True)
+    if not cluster.substrate:
+        return batch - batch.mean(1, keepdims=True)
+    batch[:, cluster.placed] = cluster.plane.wrapped(batch[:, cluster.placed])
+    return batch

@@ -38,7 +38,10 @@ class Frame:
 
     @property
     def max_force(self) -> float:
-        return math.nan if self.forces is None else largest_force(self.forces)
+        """The largest on an atom that may move."""
+        if self.forces is None:
+            return math.nan
+        return largest_force(self.forces if self.fixed is None else self.forces[~self.fixed])
 
     @property
     def rms_force(self) -> float:
@@ -50,4 +53,4 @@ class Frame:
 
 
 def largest_force(forces: Array) -> float:
-    return float(np.linalg.norm(forces.reshape(-1, 3), axis=1).max())
+    return float(np.linalg.norm(forces.reshape(-1, 3), axis=1).max(initial=0))

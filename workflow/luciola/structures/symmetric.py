@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
-from luciola.structures.generation import in_ellipsoid, random_thickness, semi_axes
+from luciola.structures.shapes import in_ellipsoid, random_thickness, semi_axes
 
 # Small groups come up most often: they are subgroups of the large ones.
 _GROUPS = {

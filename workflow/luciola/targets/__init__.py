@@ -1,6 +1,7 @@
 """The expensive methods whose minima are wanted."""
 
 from luciola.settings import Settings
+from luciola.structures.substrate import Substrate
 from luciola.targets.base import Target
 from luciola.targets.calculators import Emt, Factory, Xtb
 from luciola.targets.gpaw import Gpaw
@@ -15,6 +16,6 @@ _KINDS: dict[str, type[Target]] = {
 }
 
 
-def make_target(settings: Settings) -> Target:
+def make_target(settings: Settings, substrate: Substrate | None = None) -> Target:
     """Cheap: a target imports its packages only when it computes."""
-    return _KINDS[settings.target.calculator](settings)
+    return _KINDS[settings.target.calculator](settings, substrate)

@@ -8,6 +8,7 @@ from typing import Any
 
 from luciola.settings import Settings
 from luciola.structures.frame import Frame
+from luciola.structures.substrate import Substrate
 
 CUT_SHORT = "the run ended during this step"
 
@@ -30,8 +31,9 @@ class Run:
 class Target(ABC):
     relaxes = False  # whether the program moves the atoms itself
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.system = settings, settings.system
+    def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
+        self.settings, self.system, self.substrate = settings, settings.system, substrate
+        self.numbers = sorted([*self.system.numbers, *(substrate.numbers if substrate else ())])
 
     @abstractmethod
     def physics(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from ase.data import chemical_symbols
 from luciola.errors import LuciolaError
 from luciola.settings import Settings, unknown_name
 from luciola.structures.frame import Frame
+from luciola.structures.substrate import Substrate
 from luciola.targets.base import Run, Target
 from luciola.targets.program import GAP
 
@@ -24,8 +25,8 @@ class AseTarget(Target):
     defaults: ClassVar[dict[str, Any]] = {}
     means: ClassVar[set[str]] = set()  # options that change only how the answer is reached
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
+        super().__init__(settings, substrate)
         self.options: dict[str, Any] = self.defaults | self.settings.target.options
 
     @abstractmethod
@@ -40,7 +41,8 @@ class AseTarget(Target):
         with chdir(self.settings.target.base_directory):
             calculator = self.calculator()
         atoms = frame.to_atoms()
-        atoms.center(vacuum=GAP / 2)
+        if not self.substrate:
+            atoms.center(vacuum=GAP / 2)
         atoms.calc = calculator
         with chdir(workdir):
             forces = np.array(atoms.get_forces(), float).reshape(frame.positions.shape)
@@ -60,9 +62,9 @@ class AseTarget(Target):
                 raise LuciolaError(f"target.options.{key}: unknown option; {advice}")
 
     def _require_elements(self, valid: Iterable[str]) -> None:
-        if missing := {chemical_symbols[z] for z in self.system.numbers} - set(valid):
+        if missing := {chemical_symbols[z] for z in self.numbers} - set(valid):
             raise LuciolaError(
-                f"system.formula: {self.settings.target.calculator} has no parameters for "
+                f"system: {self.settings.target.calculator} has no parameters for "
                 + ", ".join(sorted(missing))
             )
 
@@ -101,8 +103,8 @@ class Xtb(AseTarget):
     }  # fmt: skip
     _METHODS = ("GFN1-xTB", "GFN2-xTB", "IPEA1-xTB")
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
+        super().__init__(settings, substrate)
         typed = str(self.options["method"])
         spelt = [
             name for name in self._METHODS if typed.lower() in (name.lower(), name[:-4].lower())

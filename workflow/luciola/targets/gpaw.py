@@ -13,19 +13,21 @@ import numpy as np
 from luciola.errors import LuciolaError
 from luciola.settings import Settings, parse_options
 from luciola.settings.programs import GpawOptions
-from luciola.structures.frame import Frame
+from luciola.structures.frame import Array, Frame
+from luciola.structures.substrate import Substrate
 from luciola.targets import program
 from luciola.targets.base import Run
 
 _MEANS = {"maxiter", "mixer", "eigensolver", "convergence", "nbands", "parallel", "random"}
 _OURS = {"mode", "xc", "basis", "h", "gpts", "kpts", "charge", "spinpol", "occupations", "txt"}
+_EDGE = 5.0  # Å between a slab's outermost atoms and the ends of the grid
 
 
 class Gpaw(program.Program):
     options: GpawOptions
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
+        super().__init__(settings, substrate)
         self.options = parse_options(GpawOptions, settings)
 
     def physical_options(self) -> dict[str, Any]:
@@ -37,7 +39,7 @@ class Gpaw(program.Program):
         return options
 
     def check(self) -> None:
-        program.require_elements("moments", self.options.moments, self.system.numbers)
+        program.require_elements("moments", self.options.moments, self.numbers)
         self.programs()
         for key in _OURS & self.options.keywords.keys():
             raise LuciolaError(f"target.options.keywords.{key}: follows from the other settings")
@@ -50,6 +52,16 @@ class Gpaw(program.Program):
         )
         # An environment that was never activated is not on the PATH.
         return [[shutil.which(name, path=Path(sys.executable).parent) or name, *rest]]
+
+    def _placed(self, positions: Array) -> tuple[Array, Array, list[bool]]:
+        """Positions, cell and periodicity. A slab stands upright."""
+        if not (slab := self.substrate):
+            pbc = [self.options.mode == "pw"] * 3
+            return program.centred(positions, self.box), program.cube(self.box), pbc
+        floor = slab.top - slab.thickness - _EDGE
+        height = slab.thickness + slab.headroom + 2 * _EDGE
+        cell = np.vstack([slab.cell[slab.plane.pbc] @ slab.axes.T * [1, 1, 0], [0, 0, height]])
+        return positions @ slab.axes.T - [0, 0, floor], cell, [True, True, False]
 
     def write_inputs(self, run: Run) -> None:
         options, spin = self.options, self.system.spin
@@ -75,14 +87,20 @@ class Gpaw(program.Program):
             "symmetry": "off",
             "maxiter": 200,
         }
+        positions, cell, pbc = self._placed(run.frame.positions)
         if options.mode != "pw":
-            # One box and one grid for all structures: a changing spacing shifts the energy.
-            keywords["gpts"] = [8 * math.ceil(self.box / options.h / 8 - 1e-9)] * 3
+            # One cell and one grid for all structures: a changing spacing shifts the energy.
+            step, edges = 4 if self.substrate else 8, np.linalg.norm(cell, axis=1)
+            keywords["gpts"] = [step * math.ceil(edge / options.h / step - 1e-9) for edge in edges]
+        if self.substrate:
+            sizes = [*np.array(self.mesh)[self.substrate.plane.pbc].tolist(), 1]
+            keywords |= {"kpts": {"size": sizes, "gamma": True}, "symmetry": {"point_group": False}}
+            keywords["poissonsolver"] = {"dipolelayer": "xy"}
         atoms = {
             "numbers": run.frame.numbers.tolist(),
-            "positions": program.centred(run.frame.positions, self.box).tolist(),
-            "cell": [self.box] * 3,
-            "pbc": options.mode == "pw",
+            "positions": positions.tolist(),
+            "cell": cell.tolist(),
+            "pbc": pbc,
             "magmoms": moments.tolist() if polarised else None,
         }
         request = {"atoms": atoms, "keywords": keywords | options.keywords}
@@ -102,5 +120,7 @@ class Gpaw(program.Program):
             return []
         result = json.loads(path.read_bytes())
         if "forces" in result:
-            result["forces"] = np.array(result["forces"])
+            result["forces"] = np.array(result["forces"]) @ (
+                self.substrate.axes if self.substrate else np.eye(3)
+            )
         return [replace(run.frame, **result)]

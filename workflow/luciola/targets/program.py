@@ -1,4 +1,4 @@
-"""What VASP and GPAW have in common: an outside program, on MPI ranks, with a cluster in a box."""
+"""What VASP and GPAW have in common: an outside program, on MPI ranks, with a box or a k-mesh."""
 
 import math
 import os
@@ -41,14 +41,31 @@ class Program(Target):
 
     @property
     def span(self) -> float:
-        return self.box - GAP
+        return math.inf if self.substrate else self.box - GAP
+
+    @cached_property
+    def mesh(self) -> tuple[int, int, int]:
+        """Like VASP's KSPACING, except that vacuum gets one point."""
+        if not self.substrate:
+            return 1, 1, 1
+        lengths = 2 * np.pi * np.linalg.norm(self.substrate.plane.own_dual, axis=0)
+        counts = np.ones(3, int)
+        counts[self.substrate.plane.pbc] = np.ceil(lengths / self.options.kpoint_spacing - 1e-9)
+        return int(counts[0]), int(counts[1]), int(counts[2])
 
     @abstractmethod
     def physical_options(self) -> dict[str, Any]:
-        """The physics beside the box, by key under `target.options`."""
+        """The physics beside the box or mesh, by key under `target.options`."""
 
     def physics(self) -> dict[str, Any]:
-        options = self.physical_options() | {"box": self.box}
+        if self.substrate and self.options.box:
+            raise LuciolaError("target.options.box: a substrate brings its own cell")
+        room = (
+            {"kpoint_spacing": "{}×{}×{}".format(*self.mesh)}
+            if self.substrate
+            else {"box": self.box}
+        )
+        options = self.physical_options() | room
         return {f"target.options.{key}": value for key, value in options.items()}
 
 
@@ -119,4 +136,4 @@ def require_elements(key: str, given: Mapping[str, object], numbers: list[int]) 
     present = sorted({chemical_symbols[z] for z in numbers})
     for symbol in given.keys() - present:
         advice = unknown_name(symbol, present)
-        raise LuciolaError(f"target.options.{key}.{symbol}: not in the formula; {advice}")
+        raise LuciolaError(f"target.options.{key}.{symbol}: not among the atoms; {advice}")

@@ -20,7 +20,7 @@ def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
     pool, species, relevance = map(torch.cat, zip(*parts, strict=True))
     model.shift = relevance @ pool / relevance.sum()
     variances = (relevance @ (pool - model.shift) ** 2 / relevance.sum()).split(model.body.sizes)
-    shares = [1.0, 1.0] + [_MESSAGE_SHARE] * len(model.body.interactions)
+    shares = [1.0, 1.0] + [_MESSAGE_SHARE] * (len(model.body.sizes) - 2)
     scales = []
     for variance, share in zip(variances, shares, strict=True):
         boost = (variance + 1e-3 * variance.mean() + 1e-12) ** -_EQUALISE
@@ -46,7 +46,7 @@ def _environments(
     chosen = best.repeat(min(frames // len(best), 8))
     shake = rng.normal(0, 0.02 * float(model.prior.bonds.mean()), group.positions[chosen].shape)
     shake[: len(best)] = 0
-    graph = model.graph(group.numbers, group.positions[chosen] + model.tensor(shake))
+    graph = model.graph(group.numbers, group.positions[chosen] + model.tensor(shake), group.lattice)
     relevance = group.energy_noise.min() / group.energy_noise[chosen]
     return model.body(graph), graph.species, relevance.repeat_interleave(len(group.numbers))
 

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from luciola.structures.lattice import FREE, Lattice
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Graph:
     pairs: Tensor  # [nodes, slots], index into a flattened [species, species] table
     lengths: Tensor  # [nodes, slots]
     directions: Tensor  # [3, nodes, slots], unit vectors to the neighbours
+    periodic: bool
 
     def lookup(self, table: Tensor) -> Tensor:
         """A [species, species] table's entry for each slot."""
@@ -27,28 +31,67 @@ class Graph:
 _DENSE_UP_TO = 24  # atoms; nearly all pairs of so small a cluster are in range
 
 
-def build_graph(species: Tensor, positions: Tensor, cutoffs: Tensor) -> Graph:
+def build_graph(
+    species: Tensor, positions: Tensor, cutoffs: Tensor, lattice: Lattice = FREE
+) -> Graph:
     """`species` is [atoms], `positions` [structures, atoms, 3], `cutoffs` [species, species]."""
     count, atoms, _ = positions.shape
     index = torch.arange(atoms, device=positions.device)
-    if atoms <= _DENSE_UP_TO:
+    if lattice.periodic:
+        others, offsets = _across_boundaries(positions, cutoffs[species[:, None], species], lattice)
+    elif atoms <= _DENSE_UP_TO:
         others = (index[:, None] + index[1:]) % atoms
     else:
         with torch.no_grad():
             ranges = torch.cdist(positions, positions) / cutoffs[species[:, None], species]
             ranges[:, index, index] = torch.inf
-            slots = max(int((ranges < 1).sum(2).max()), 1)
-            others = ranges.topk(slots, largest=False, sorted=False).indices
+            others = _within_range(ranges)
     first = atoms * torch.arange(count, device=positions.device)
     senders = (others + first[:, None, None]).view(count * atoms, others.shape[-1])
     pairs = (len(cutoffs) * species[:, None] + species[others]).expand(count, -1, -1)
     points = positions.reshape(-1, 3).T.contiguous()
     ends = points.gather(1, senders.view(1, -1).expand(3, -1)).view(3, *senders.shape)
     vectors = ends - points[:, :, None]
+    if lattice.periodic:
+        vectors = vectors + offsets.flatten(0, 1).permute(2, 0, 1)
     lengths = ((vectors * vectors).sum(0) + 1e-12).sqrt()
-    return Graph(
-        species.repeat(count), senders, pairs.reshape(senders.shape), lengths, vectors / lengths
-    )
+    pairs, directions = pairs.reshape(senders.shape), vectors / lengths
+    return Graph(species.repeat(count), senders, pairs, lengths, directions, lattice.periodic)
+
+
+def _within_range(ranges: Tensor) -> Tensor:
+    """Indices along the last axis: all those below one, and as few others as fill the slots."""
+    slots = max(int((ranges < 1).sum(2).max()), 1)
+    return ranges.topk(slots, largest=False, sorted=False).indices
+
+
+@torch.no_grad()
+def _across_boundaries(
+    positions: Tensor, cutoffs: Tensor, lattice: Lattice
+) -> tuple[Tensor, Tensor]:
+    """Each slot's atom, and the [structures, atoms, slots, 3] lattice vector to its image.
+
+    In a cell smaller than the cutoff, an atom has several images of another as neighbours, and
+    of itself.
+    """
+    # Along each axis, the first image that can be in range, and as many more as can follow it.
+    reach = float(cutoffs.max()) * np.linalg.norm(lattice.dual, axis=0)
+    counts = (2 * reach).astype(int) + 1
+    basis, dual = positions.new_tensor(lattice.basis), positions.new_tensor(lattice.dual)
+    shifts = positions.new_tensor([*np.ndindex(*counts)]) @ basis
+    fractions = positions @ dual
+    wraps = (
+        (fractions - positions.new_tensor(reach))[:, :, None] - fractions[:, None]
+    ).ceil_() @ basis
+    vectors = (positions[:, None] - positions[:, :, None]).add_(wraps)
+    squares = (vectors @ (2 * shifts.T)).add_(shifts.square().sum(1))
+    squares += (vectors.square_() @ vectors.new_ones(3))[..., None]
+    itself = squares.diagonal(dim1=1, dim2=2)
+    itself.masked_fill_(itself < 0.01, torch.inf)
+    chosen = _within_range(squares.div_(cutoffs.square()[..., None]).flatten(2))
+    others = chosen // len(shifts)
+    offsets = wraps.gather(2, others[..., None].expand(-1, -1, -1, 3))
+    return others, offsets + shifts[chosen % len(shifts)]
 
 
 def fade(fraction: Tensor) -> Tensor:

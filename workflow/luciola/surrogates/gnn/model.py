@@ -1,4 +1,4 @@
-"""The GNN: a physical prior plus a Bayesian linear readout of the network's invariants."""
+"""The GNN: a prior plus a linear readout of a network's invariants, with its uncertainty."""
 
 import copy
 from pathlib import Path
@@ -12,15 +12,21 @@ from torch import Tensor, nn
 from luciola.errors import LuciolaError
 from luciola.settings.model import Surrogate
 from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
+from luciola.structures.lattice import FREE, Lattice
 from luciola.surrogates.gnn.angular import angular_tables
 from luciola.surrogates.gnn.bands import FERMI_LEVELS, band_energies
+from luciola.surrogates.gnn.compact import CompactBody
 from luciola.surrogates.gnn.graph import Graph, build_graph
-from luciola.surrogates.gnn.network import Body
+from luciola.surrogates.gnn.loss_head import LossHead
+from luciola.surrogates.gnn.nara import NaraBody
 from luciola.surrogates.gnn.prior import Prior
 
-_ARCHITECTURE = {"blocks", "channels", "cutoff", "bands"}
-_CUTOFF = 2.8  # bond lengths
+# Bond lengths. A slab is dense all through, and screens what a cluster's skin still feels.
+_REACH, _SLAB_REACH = 2.8, 2.1
+_NARA_CUTOFF = 5.0  # Å
+_USUAL: dict[str, Any] = {"network": "compact", "uncertainty": "posterior", "reach": _REACH}
 # Prior spreads of the weights of element, two-body, descriptor, band and kernel features, then
 # the noises of energies (eV per √atom) and forces (eV/Å).
 START = (1.0, 0.1, 0.15, 0.3, 0.4, 0.01, 0.05)
@@ -38,11 +44,21 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def describe(elements: Array, radii: Array, settings: Surrogate) -> dict[str, Any]:
+def describe(cluster: Cluster, settings: Surrogate) -> dict[str, Any]:
     """All that fixes a model's shape. Only a model that has the same can warm-start a fit."""
-    by_element = dict(sorted(zip(map(int, elements), map(float, radii), strict=True)))
-    shape = settings.model_dump(include=_ARCHITECTURE)
-    return {"elements": list(by_element), "radii": list(by_element.values()), **shape}
+    radii = dict(sorted(zip(cluster.numbers.tolist(), cluster.radii.tolist(), strict=True)))
+    compact, sizes = settings.network == "compact", settings.sizes(settings.network)
+    return {
+        "elements": list(radii),
+        "radii": list(radii.values()),
+        "network": settings.network,
+        "uncertainty": settings.uncertainty,
+        "blocks": sizes["blocks"],
+        "channels": sizes["channels"],
+        "cutoff": settings.cutoff or (None if compact else _NARA_CUTOFF),
+        "reach": _SLAB_REACH if cluster.substrate else _REACH,
+        "bands": settings.bands and compact and not cluster.substrate,
+    }
 
 
 class GNN(nn.Module):
@@ -50,7 +66,8 @@ class GNN(nn.Module):
 
     An atom's features are its element, its two-body terms, its descriptor (the network's
     invariants, scaled), and the descriptor's similarity to `centres` from the training set.
-    The structure's band energies join their sums.
+    The structure's band energies join their sums. NARA's network has only the element and the
+    descriptor, which is its last block's 0e features.
     The model is float64; `fast()` gives a float32 copy for relaxations.
     """
 
@@ -65,24 +82,30 @@ class GNN(nn.Module):
 
     def __init__(self, spec: dict[str, Any], tables: dict[str, Tensor] | None = None) -> None:
         super().__init__()
-        self.spec = spec
+        self.spec = spec = _USUAL | spec
+        self.compact = spec["network"] == "compact"
         self.body_trained_on = 0  # labels
         radii = torch.tensor(spec["radii"], dtype=torch.float64)
         bonds = radii[:, None] + radii
-        cutoffs = torch.maximum(_CUTOFF * bonds, bonds + 2.3)
+        cutoffs = torch.maximum(spec["reach"] * bonds, bonds + 2.3)
         if spec["cutoff"]:
             cutoffs = torch.full_like(bonds, spec["cutoff"])
-        self.prior = Prior(bonds, cutoffs)
-        self.body = Body(
-            bonds, cutoffs, spec["blocks"], spec["channels"], tables or angular_tables()
+        self.prior = Prior(bonds, cutoffs, binds=self.compact)
+        kinds, size = len(radii), (spec["blocks"], spec["channels"])
+        self.body: CompactBody | NaraBody = (
+            CompactBody(bonds, cutoffs, *size, tables or angular_tables())
+            if self.compact
+            else NaraBody(kinds, spec["cutoff"], *size)
         )
-        kinds, invariants = len(radii), sum(self.body.sizes)
+        learns_loss = spec["uncertainty"] == "learning_loss"
+        self.head = LossHead(self.body.sizes, kinds) if learns_loss else None
+        invariants = self.body.read
         self.register_buffer("centres", bonds.new_zeros(0, invariants + kinds))
         features = sum(self.feature_sizes())
         for name, value in {
             "offsets": torch.zeros(kinds),
             "shift": torch.zeros(invariants),
-            "scale": torch.full((invariants,), 0.1),
+            "scale": torch.full((invariants,), 0.1 if self.compact else 1.0),
             "whitening": torch.zeros(0, 0),
             "weights": torch.zeros(features),
             "spread": 0.01 * torch.eye(features),
@@ -107,77 +130,98 @@ class GNN(nn.Module):
     def feature_sizes(self) -> list[int]:
         kinds, (centres, descriptor) = len(self.spec["elements"]), self.centres.shape
         bands = FERMI_LEVELS if self.spec["bands"] else 0
-        return [kinds, kinds * self.body.sizes[0], descriptor, bands, centres]
+        return [kinds, kinds * self.body.pair_size, descriptor, bands, centres]
 
-    def chunk_size(self, atoms: int) -> int:
-        """How many structures are best evaluated together."""
-        pairs = _PAIRS_AT_ONCE * (100 if self.weights.is_cuda else 1)
-        return max(1, pairs // (atoms * min(atoms, 100)))
+    def chunks(self, positions: Tensor, lattice: Lattice, times: int = 1) -> tuple[Tensor, ...]:
+        """As many structures as are best evaluated together."""
+        pairs, atoms = _PAIRS_AT_ONCE * (100 if self.weights.is_cuda else 1), positions.shape[1]
+        neighbours = 60 if lattice.periodic else min(atoms, 100)
+        size = max(1, pairs // (atoms * neighbours * (1 if self.compact else 3)))
+        return positions.split(times * size)
 
-    def graph(self, numbers: Array, positions: Tensor) -> Graph:
-        return build_graph(self.species(numbers), positions, self.prior.cutoffs)
+    def graph(self, numbers: Array, positions: Tensor, lattice: Lattice = FREE) -> Graph:
+        return build_graph(self.species(numbers), positions, self.prior.cutoffs, lattice)
+
+    @torch.no_grad()
+    def invariants(self, numbers: Array, positions: Tensor, lattice: Lattice = FREE) -> Tensor:
+        """[structures, atoms, invariants] of all blocks."""
+        graphs = (self.graph(numbers, chunk, lattice) for chunk in self.chunks(positions, lattice))
+        return torch.cat([self.body(graph) for graph in graphs]).unflatten(0, positions.shape[:2])
 
     def to_descriptors(self, invariants: Tensor, species: Tensor) -> Tensor:
         element = nn.functional.one_hot(species, len(self.offsets))
-        return torch.cat([(invariants - self.shift) * self.scale, 0.5 * element], 1)
+        read = invariants if self.compact else invariants[:, -self.body.read :]
+        return torch.cat([(read - self.shift) * self.scale, 0.5 * element], 1)
 
-    def features(self, graph: Graph, count: int) -> tuple[Tensor, Tensor]:
-        """Summed features [structures, features] and descriptors [structures, atoms, ...]."""
+    def features(self, graph: Graph, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Summed features [structures, features], descriptors [structures, atoms, ...], and the
+        body's invariants [nodes, ...]."""
         invariants = self.body(graph)
         flat = self.to_descriptors(invariants, graph.species)
         descriptors = flat.unflatten(0, (count, -1))
         element = 2 * descriptors[:, :, -len(self.offsets) :].detach()
-        pair = invariants[:, : self.body.sizes[0]].unflatten(0, (count, -1))
+        pair = invariants[:, : self.body.pair_size].unflatten(0, (count, -1))
         groups = [
             element.sum(1),
             (element.mT @ pair).flatten(1),
             descriptors.sum(1),
             band_energies(graph, count, self.prior.bonds, self.prior.cutoffs)
-            if self.spec["bands"]
-            else flat.new_zeros(count, 0),
+            if self.spec["bands"] and not graph.periodic
+            else flat.new_zeros(count, self.feature_sizes()[3]),
             similarity(flat, self.centres).unflatten(0, (count, descriptors.shape[1])).sum(1),
         ]
-        return torch.cat(groups, 1), descriptors
+        return torch.cat(groups, 1), descriptors, invariants
 
-    def binding(self, numbers: Array, positions: Tensor) -> Tensor:
+    def binding(self, numbers: Array, positions: Tensor, lattice: Lattice = FREE) -> Tensor:
         """[structures] energies without the offsets, which float32 could not hold."""
-        graph, count = self.graph(numbers, positions), len(positions)
+        graph, count = self.graph(numbers, positions, lattice), len(positions)
         return (
             self.prior(graph).view(count, -1).sum(1) + self.features(graph, count)[0] @ self.weights
         )
 
-    def energy_and_forces(self, numbers: Array, positions: Tensor) -> tuple[Tensor, Tensor]:
+    def energy_and_forces(
+        self, numbers: Array, positions: Tensor, lattice: Lattice = FREE
+    ) -> tuple[Tensor, Tensor]:
         """Float64 energies [structures] and forces [structures, atoms, 3]."""
         energies, forces = [], []
-        for chunk in positions.detach().split(self.chunk_size(len(numbers))):
-            energy = self.binding(numbers, chunk.requires_grad_())
+        for chunk in self.chunks(positions.detach(), lattice):
+            energy = self.binding(numbers, chunk.requires_grad_(), lattice)
             forces.append(-torch.autograd.grad(energy.sum(), chunk)[0])
             energies.append(energy.detach().double())
         return torch.cat(energies) + self.offset(numbers), torch.cat(forces)
 
     @torch.no_grad()
-    def assess(self, numbers: Array, positions: Array) -> dict[str, Array]:
-        """Energies, descriptors and the posterior for [structures, atoms, 3].
+    def assess(self, numbers: Array, positions: Array, lattice: Lattice = FREE) -> dict[str, Array]:
+        """Energies, descriptors and uncertainties for [structures, atoms, 3].
 
-        The weights give the energies the covariance `factors @ factors.T`. Novelty is the
-        variance of environments that no centre resembles, which the weights cannot express.
+        The energies' errors correlate as `factors @ factors.T`; the loss head gives no factors.
         """
         parts = []
-        for chunk in self.tensor(positions).split(self.chunk_size(len(numbers))):
-            graph = self.graph(numbers, chunk)
-            features, descriptors = self.features(graph, len(chunk))
-            energies = self.prior(graph).view(len(chunk), -1).sum(1) + features @ self.weights
-            explained = features[:, features.shape[1] - len(self.centres) :] @ self.whitening.T
-            novelty = similarity(descriptors, descriptors).sum((1, 2)) - (explained**2).sum(1)
-            parts.append((energies, descriptors, features @ self.spread, novelty.clamp(min=0)))
-        energies, descriptors, factors, novelty = map(torch.cat, zip(*parts, strict=True))
-        results = {
-            "energies": energies + self.offset(numbers),
-            "descriptors": descriptors,
-            "factors": factors,
-            "novelty": self.amplitudes[-3] ** 2 * novelty,
-        }
-        return {name: value.cpu().numpy() for name, value in results.items()}
+        for chunk in self.chunks(self.tensor(positions), lattice):
+            graph, count = self.graph(numbers, chunk, lattice), len(chunk)
+            features, descriptors, invariants = self.features(graph, count)
+            energies = self.prior(graph).view(count, -1).sum(1) + features @ self.weights
+            if self.head:
+                factors = features[:, :0]
+                shares = self.head.in_electronvolts(invariants, graph.species)
+                uncertainties = shares.view(count, -1).sum(1)
+            else:
+                factors = features @ self.spread
+                uncertainties = (
+                    factors.square().sum(1) + self._novelty(features, descriptors)
+                ).sqrt()
+            parts.append((energies + self.offset(numbers), descriptors, uncertainties, factors))
+        names = ("energies", "descriptors", "uncertainties", "factors")
+        columns = zip(names, zip(*parts, strict=True), strict=True)
+        return {name: torch.cat(column).cpu().numpy() for name, column in columns}
+
+    def _novelty(self, features: Tensor, descriptors: Tensor) -> Tensor | float:
+        """The variance of environments that no centre resembles, which no weight can express."""
+        if not self.compact:
+            return 0.0
+        explained = features[:, features.shape[1] - len(self.centres) :] @ self.whitening.T
+        novelty = similarity(descriptors, descriptors).sum((1, 2)) - (explained**2).sum(1)
+        return self.amplitudes[-3] ** 2 * novelty.clamp(min=0)
 
     def fast(self) -> Self:
         twin = copy.deepcopy(self).float()
@@ -194,9 +238,7 @@ class GNN(nn.Module):
     def load(cls, path: Path, device: str = "auto") -> Self:
         arrays, meta = read_arrays(path, "gnn")
         state = {name: torch.as_tensor(array) for name, array in arrays.items()}
-        model = cls(
-            meta["spec"], {name: state[f"body.{name}"] for name in ("harmonics", "coupling")}
-        )
+        model = cls(meta["spec"], {name.removeprefix("body."): state[name] for name in state})
         for name, _ in list(model.named_buffers(recurse=False)):
             setattr(model, name, state[name])  # their sizes depend on the training set
         model.load_state_dict(state)

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from luciola.structures.frame import Array, Frame
+from luciola.structures.lattice import Lattice
 from luciola.surrogates.gnn.model import GNN
 
 _STEP = 1e-6  # Å, of the float64 finite differences
@@ -21,9 +22,10 @@ _FORCE = 1.0  # eV/Å, likewise
 
 @dataclass(frozen=True)
 class Group:
-    """The frames of one composition."""
+    """The frames of one composition and cell."""
 
     numbers: Array
+    lattice: Lattice
     positions: Tensor  # [frames, atoms, 3]
     energies: Tensor  # [frames]
     forces: Tensor  # [frames, atoms, 3]
@@ -31,31 +33,40 @@ class Group:
     force_noise: Tensor  # [frames], relative; infinite without forces
     directions: list[Tensor]  # per frame [rows, 3 × atoms], orthonormal
 
+    @property
+    def has_forces(self) -> Tensor:
+        return self.force_noise.isfinite()
+
 
 def group_frames(model: GNN, frames: Sequence[Frame], rng: Generator) -> list[Group]:
     """Weigh labels by relevance: a search needs the low, nearly relaxed structures right."""
     by_composition = defaultdict(list)
     for frame in frames:
-        by_composition[frame.numbers.tobytes()].append(frame)
+        cell = frame.cell * frame.pbc[:, None]
+        by_composition[frame.numbers.tobytes(), cell.tobytes(), _free(frame).tobytes()].append(
+            frame
+        )
     groups = []
     for members in by_composition.values():
-        atoms = len(members[0].numbers)
+        first = members[0]
+        atoms, free = len(first.numbers), _free(first)
         energies = np.array([frame.energy for frame in members])
-        excess = (energies - energies.min()) / (atoms * _WINDOW)
+        excess = (energies - energies.min()) / (free.sum() * _WINDOW)
         strain = np.array([frame.rms_force for frame in members]) / _FORCE
         noise = np.sqrt(1 + excess**2 + strain**2)
         has_forces = np.array([frame.forces is not None for frame in members])
         forces = [np.zeros((atoms, 3)) if f.forces is None else f.forces for f in members]
-        rows = _share_rows(noise, 3 * atoms, _ATOM_ROWS * len(members) / len(frames) / atoms)
+        rows = _share_rows(noise, 3 * free.sum(), _ATOM_ROWS * len(members) / len(frames) / atoms)
         groups.append(
             Group(
-                members[0].numbers,
+                first.numbers,
+                Lattice(first.cell, first.pbc),
                 model.tensor(np.array([frame.positions for frame in members])),
                 model.tensor(energies),
                 model.tensor(np.array(forces)),
-                model.tensor(noise * np.sqrt(atoms)),
+                model.tensor(noise * np.sqrt(free.sum())),
                 model.tensor(np.where(has_forces, noise, np.inf)),
-                [model.tensor(_directions(3 * atoms, n, rng)) for n in rows * has_forces],
+                [model.tensor(_directions(free, n, rng)) for n in rows * has_forces],
             )
         )
     return groups
@@ -68,10 +79,20 @@ def _share_rows(noise: Array, components: int, allowed: float) -> Array:
     return rows[max(int((rows.sum(1) <= allowed).sum()) - 1, 0)]
 
 
-def _directions(components: int, count: int, rng: Generator) -> Array:
-    if count == components:
-        return np.eye(components)
-    return np.linalg.qr(rng.normal(size=(components, count)))[0].T
+def _free(frame: Frame) -> Array:
+    """The atoms whose forces are fitted. Those that never move have little to teach."""
+    everything = frame.fixed is None or frame.fixed.all()
+    return np.ones(len(frame.numbers), bool) if everything else ~frame.fixed  # type: ignore[operator]
+
+
+def _directions(free: Array, count: int, rng: Generator) -> Array:
+    directions, components = np.zeros((count, 3 * len(free))), 3 * free.sum()
+    directions[:, free.repeat(3)] = (
+        np.eye(count)
+        if count == components
+        else np.linalg.qr(rng.normal(size=(components, count)))[0].T
+    )
+    return directions
 
 
 def rows(groups: list[Group], energies: list[Tensor], forces: list[Tensor]) -> Tensor:
@@ -97,8 +118,8 @@ def design_matrix(model: GNN, groups: list[Group]) -> Tensor:
             batch = torch.cat([start, start + _STEP * directions.view(-1, *start.shape[1:])])
             features = torch.cat(
                 [
-                    model.features(model.graph(group.numbers, chunk), len(chunk))[0]
-                    for chunk in batch.split(model.chunk_size(len(group.numbers)))
+                    model.features(model.graph(group.numbers, chunk, group.lattice), len(chunk))[0]
+                    for chunk in model.chunks(batch, group.lattice)
                 ]
             )
             energy_rows.append(features[:1] / group.energy_noise[index])

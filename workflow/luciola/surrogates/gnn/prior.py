@@ -13,20 +13,21 @@ class Prior(nn.Module):
     """Second-moment tight binding: pair repulsion, less a power of the density at each atom.
 
     It starts from the atoms' radii alone. `shape` holds the deviations from that start in
-    units of their prior spread, so it is fitted under a standard normal prior.
+    units of their prior spread, so it is fitted under a standard normal prior. Unless it `binds`,
+    it is only the wall that prevents collapse.
     """
 
     shape: Tensor
     bonds: Tensor
     cutoffs: Tensor
 
-    def __init__(self, bonds: Tensor, cutoffs: Tensor) -> None:
+    def __init__(self, bonds: Tensor, cutoffs: Tensor, binds: bool = True) -> None:
         super().__init__()
         kinds = len(bonds)
         pairs = kinds * (kinds + 1) // 2 if kinds > 1 else 0
         self.register_buffer("bonds", bonds)
         self.register_buffer("cutoffs", cutoffs)
-        self.register_buffer("shape", bonds.new_zeros(5 + 2 * pairs))
+        self.register_buffer("shape", bonds.new_zeros(5 + 2 * pairs if binds else 0))
 
     def _by_pair(self, values: Tensor) -> Tensor:
         table = torch.zeros_like(self.bonds)
@@ -38,6 +39,10 @@ class Prior(nn.Module):
     def forward(self, graph: Graph, shape: Tensor | None = None) -> Tensor:
         """[nodes] energies."""
         shape = self.shape if shape is None else shape
+        overlap = torch.relu(1 - graph.lengths * graph.lookup(1 / (_CORE * self.bonds)))
+        wall = 1e4 * (overlap * overlap * overlap).sum(1)
+        if not len(shape):
+            return wall
         length, strength, steepness, decay, saturation = shape[:5]
         pair_lengths, pair_strengths = (self._by_pair(v) for v in shape[5:].view(2, -1))
         bonds = self.bonds * torch.exp(0.07 * length + 0.06 * pair_lengths)
@@ -53,6 +58,4 @@ class Prior(nn.Module):
         weight = weight * graph.lookup(hopping / _COORDINATION)
         repulsion = (weight * torch.exp(-p * stretch)).sum(1) * power * q / p
         density = (weight * torch.exp(-q * stretch)).sum(1)
-        overlap = torch.relu(1 - graph.lengths * graph.lookup(1 / (_CORE * self.bonds)))
-        wall = 1e4 * (overlap * overlap * overlap).sum(1)
         return scale * (repulsion - (density + 1e-4) ** power) + wall

@@ -74,7 +74,8 @@ class _Posterior:
 
 def solve_readout(model: GNN, groups: list[Group]) -> None:
     """Fit all but the body and the centres, starting from the model's earlier fit."""
-    _fit_offsets(model, groups)
+    left = [_left_by_prior(model, model.prior.shape, group)[0] for group in groups]
+    model.offsets = offsets_for(model, groups, left)
     design, sizes = design_matrix(model, groups), model.feature_sizes()
     unwhiten = torch.block_diag(torch.eye(sum(sizes[:-1])).to(design), model.whitening.T)
     design = design @ unwhiten
@@ -86,7 +87,8 @@ def solve_readout(model: GNN, groups: list[Group]) -> None:
     posterior, shape = _Posterior(problem, model.amplitudes), model.prior.shape
     target = residual(shape)
     for _ in range(3 if model.weights.any() else 7):
-        shape, target = _improve_shape(posterior, residual, shape, target)
+        if len(shape):
+            shape, target = _improve_shape(posterior, residual, shape, target)
         posterior = _Posterior(problem, posterior.likelier_amplitudes(target))
     model.weights = unwhiten @ posterior.weights(target)[:, 0]
     model.spread = unwhiten @ posterior.root
@@ -114,9 +116,10 @@ def _improve_shape(
 def _left_by_prior(model: GNN, shape: Tensor, group: Group) -> tuple[Tensor, Tensor]:
     """The labels' energies and forces, less the prior's."""
     energies, forces = [], []
-    for chunk in group.positions.split(8 * model.chunk_size(len(group.numbers))):
+    for chunk in model.chunks(group.positions, group.lattice, times=8):
         chunk = chunk.detach().requires_grad_()
-        energy = model.prior(model.graph(group.numbers, chunk), shape).view(len(chunk), -1).sum(1)
+        graph = model.graph(group.numbers, chunk, group.lattice)
+        energy = model.prior(graph, shape).view(len(chunk), -1).sum(1)
         forces.append(-torch.autograd.grad(energy.sum(), chunk)[0])
         energies.append(energy.detach())
     return group.energies - torch.cat(energies), group.forces - torch.cat(forces)
@@ -129,10 +132,11 @@ def _residual(model: GNN, groups: list[Group], shape: Tensor) -> Tensor:
     return rows(groups, energies, [forces for _, forces in left])[:, None]
 
 
-def _fit_offsets(model: GNN, groups: list[Group]) -> None:
+def offsets_for(model: GNN, groups: list[Group], energies: list[Tensor]) -> Tensor:
+    """[species] energies whose sums best explain each group's `energies`."""
     counts, remainders = [], []
-    for group in groups:
+    for group, energy in zip(groups, energies, strict=True):
         count = torch.bincount(model.species(group.numbers), minlength=len(model.offsets))
         counts.append(count / group.energy_noise[:, None])
-        remainders.append(_left_by_prior(model, model.prior.shape, group)[0] / group.energy_noise)
-    model.offsets = torch.linalg.pinv(torch.cat(counts)) @ torch.cat(remainders)
+        remainders.append(energy / group.energy_noise)
+    return torch.linalg.pinv(torch.cat(counts)) @ torch.cat(remainders)

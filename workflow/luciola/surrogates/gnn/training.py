@@ -1,12 +1,10 @@
-"""From labels to a fitted model: always the readout, and the body once there is enough data."""
+"""From labels to a fitted model: its body, its readout and its uncertainty."""
 
 import copy
-import math
+import zlib
 from collections.abc import Sequence
-from itertools import compress
 from pathlib import Path
 
-import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
@@ -14,14 +12,30 @@ from torch import Tensor
 from luciola.settings.model import Surrogate
 from luciola.structures.frame import Frame
 from luciola.surrogates.gnn.centres import place_centres
-from luciola.surrogates.gnn.checkpoint import Checkpoint
+from luciola.surrogates.gnn.descent import Schedule, descend, total
 from luciola.surrogates.gnn.model import GNN
 from luciola.surrogates.gnn.observations import Group, group_frames
-from luciola.surrogates.gnn.readout import solve_readout
+from luciola.surrogates.gnn.readout import offsets_for, solve_readout
 
-_GROWTH = 1.5  # of the labels, between two trainings of the body
-_ATOMS_PER_STEP = 200
+_GROWTH = 1.5  # of the labels, between two trainings of the compact body
 _BODY_RATE, _READOUT_RATE = 5e-3, 0.1  # the second in posterior standard deviations
+_NARA_RATE = 1e-2
+_HELD_OUT = 1 / 6
+_HEAD_ATOMS = 200_000
+
+
+def split(labels: Sequence[Frame]) -> tuple[list[Frame], list[Frame]]:
+    """Training and validation labels. One relaxation's frames are near twins, and stay together.
+
+    A relaxation's name decides its side, so that a warm start has not trained on the validation
+    labels of later rounds. Labels of a single relaxation have to serve as both.
+    """
+    names = [label.relaxation.encode() or label.positions.tobytes() for label in labels]
+    draws = [zlib.crc32(name) / 2**32 for name in names]
+    limit = max(_HELD_OUT, min(draws)) if max(draws) > _HELD_OUT else min(draws)
+    training = [label for label, draw in zip(labels, draws, strict=True) if draw > limit]
+    validation = [label for label, draw in zip(labels, draws, strict=True) if draw <= limit]
+    return training or validation, validation
 
 
 def fit(
@@ -34,79 +48,119 @@ def fit(
     """A model fitted to `labels`, warm-started from `model`, which is left as it is."""
     if not labels:
         return model
-    if len(labels) >= max(settings.train_body_from, _GROWTH * model.body_trained_on):
-        model = _with_better_body(model, labels, settings.body_steps, rng, checkpoint)
+    due = len(labels) >= max(settings.train_body_from, _GROWTH * model.body_trained_on)
+    if due or not model.compact or model.head:
+        training, validation = (group_frames(model, side, rng) for side in split(labels))
+        steps = settings.sizes(model.spec["network"])["body_steps"]
+        schedule = Schedule(steps, settings.early_stopping, int(rng.integers(2**62)), checkpoint)
+        if not model.compact:
+            model = _by_descent(model, training, validation, schedule)
+        else:
+            model = _with_readout(model, training, rng)
+        if due and model.compact:
+            model = _with_better_body(model, training, validation, schedule, rng)
+            model.body_trained_on = len(labels)
+        _train_head(model, training, validation, rng)
+    if model.head and not model.compact:
+        return model
     return _with_readout(model, group_frames(model, labels, rng), rng)
 
 
 def _with_readout(model: GNN, groups: list[Group], rng: Generator) -> GNN:
     model = copy.deepcopy(model)
-    place_centres(model, groups, rng)
+    if model.compact:
+        place_centres(model, groups, rng)
     solve_readout(model, groups)
     return model
 
 
-def _with_better_body(
-    model: GNN, labels: Sequence[Frame], steps: int, rng: Generator, checkpoint: Path | None
-) -> GNN:
-    """Train the body by gradient descent, and keep it only if held-out labels agree."""
-    # Frames of one relaxation are near twins, so they stay on one side.
-    names = [label.relaxation or str(index) for index, label in enumerate(labels)]
-    held_out = np.isin(names, rng.permutation(sorted(set(names)))[::6])
-    if held_out.all():
-        return model
-    training, validation = (
-        group_frames(model, list(compress(labels, side)), rng) for side in (~held_out, held_out)
-    )
-    before = _with_readout(model, training, rng)
-    after = _with_readout(_descend(before, training, steps, rng, checkpoint), training, rng)
-
-    def error(candidate: GNN) -> float:
-        noises = before.amplitudes[-2:]
-        return sum(
-            float(_loss(candidate, group, frames, noises).detach())
-            for group in validation
-            for frames in torch.arange(len(group.energies)).split(8)
-        )
-
-    best = min(before, after, key=error)
-    best.body_trained_on = len(labels)
-    return best
-
-
-def _loss(model: GNN, group: Group, frames: Tensor, noises: Tensor) -> Tensor:
-    """The χ² of some frames, differentiable in the model's parameters."""
-    positions = group.positions[frames].requires_grad_()
-    energies = model.binding(group.numbers, positions)
+def _errors(model: GNN, group: Group, frames: Tensor) -> tuple[Tensor, Tensor]:
+    """Of energies [frames] and forces [frames, atoms, 3], differentiable in the parameters."""
+    positions = group.positions[frames].to(model.weights.dtype).requires_grad_()
+    energies = model.binding(group.numbers, positions, group.lattice)
     forces = -torch.autograd.grad(energies.sum(), positions, create_graph=True)[0]
-    energy_errors = energies + model.offset(group.numbers) - group.energies[frames]
-    force_errors = (forces - group.forces[frames]).flatten(1)
-    return (energy_errors / group.energy_noise[frames] / noises[0]).square().sum() + (
-        force_errors / group.force_noise[frames, None] / noises[1]
-    ).square().sum()
+    force_errors = (forces - group.forces[frames]) * group.has_forces[frames, None, None]
+    return energies.double() + model.offset(group.numbers) - group.energies[frames], force_errors
 
 
-def _descend(model: GNN, groups: list[Group], steps: int, rng: Generator, path: Path | None) -> GNN:
-    """Adam on the body, with the readout following along the axes of its posterior."""
+def _with_better_body(
+    model: GNN, training: list[Group], validation: list[Group], schedule: Schedule, rng: Generator
+) -> GNN:
+    """Descend on the χ², with the readout following along the axes of its posterior.
+
+    The new body is kept only if held-out labels agree.
+    """
+    trial, noises = copy.deepcopy(model), model.amplitudes[-2:]
+    drift = torch.zeros_like(model.weights)
+
+    def chi_squared(candidate: GNN, group: Group, frames: Tensor) -> Tensor:
+        energies, forces = _errors(candidate, group, frames)
+        return (energies / group.energy_noise[frames] / noises[0]).square().sum() + (
+            forces / group.force_noise[frames, None, None] / noises[1]
+        ).square().sum()
+
+    def loss(group: Group, frames: Tensor) -> Tensor:
+        trial.weights = model.weights + model.spread @ drift
+        return chi_squared(trial, group, frames)
+
+    parts = [([*trial.body.parameters()], _BODY_RATE), ([drift], _READOUT_RATE)]
+    descend(parts, loss, training, validation, schedule, model.spec)  # type: ignore[arg-type]
+    trial.weights = model.weights
+    candidates = model, _with_readout(trial, training, rng)
+    return min(candidates, key=lambda c: total(lambda g, f: chi_squared(c, g, f), validation))
+
+
+def target_loss(model: GNN, group: Group, frames: Tensor) -> Tensor:
+    """NARA's: ((Ê − E) / N)² + mean ‖ΔF‖², summed over the frames."""
+    energies, forces = _errors(model, group, frames)
+    return (energies.square().sum() / len(group.numbers) + forces.square().sum()) / len(
+        group.numbers
+    )
+
+
+def _by_descent(
+    model: GNN, training: list[Group], validation: list[Group], schedule: Schedule
+) -> GNN:
+    """All weights by Adam, in single precision."""
     model = copy.deepcopy(model)
-    fitted, drift = model.weights, torch.zeros_like(model.weights, requires_grad=True)
-    parts = (list(model.body.requires_grad_().parameters()), [drift])
-    optimiser = torch.optim.Adam([{"params": part} for part in parts])
-    sizes, seed = np.array([len(group.energies) for group in groups]), int(rng.integers(2**62))
-    key = {"spec": model.spec, "features": len(fitted), "steps": steps, "seed": seed}
-    checkpoint = Checkpoint(path, key) if path else None
-    for step in range(checkpoint.restore(optimiser) if checkpoint else 0, steps):
-        # Rates and batches follow from the step alone, so a resumed training is the same one.
-        for part, rate in zip(optimiser.param_groups, (_BODY_RATE, _READOUT_RATE), strict=True):
-            part["lr"] = rate * (1 + math.cos(math.pi * step / steps)) / 2
-        draw = np.random.default_rng([seed, step])
-        group = groups[draw.choice(len(groups), p=sizes / sizes.sum())]
-        frames = draw.permutation(len(group.energies))[: 1 + _ATOMS_PER_STEP // len(group.numbers)]
-        model.weights = fitted + model.spread @ drift
-        optimiser.zero_grad()
-        _loss(model, group, torch.as_tensor(frames), model.amplitudes[-2:]).backward()
-        optimiser.step()
-        if checkpoint:
-            checkpoint.save_if_due(optimiser, step + 1)
-    model.weights = (fitted + model.spread @ drift).detach()
-    return model.requires_grad_(False)
+    _centre_energies(model, training)
+    twin = model.fast()
+    parts = [([*twin.body.parameters(), twin.weights], _NARA_RATE)]
+    descend(parts, lambda g, f: target_loss(twin, g, f), training, validation, schedule, model.spec)
+    model.body.load_state_dict(twin.body.state_dict())
+    model.weights = twin.weights.double()
+    _centre_energies(model, training)
+    return model
+
+
+def _predicted(model: GNN, group: Group) -> tuple[Tensor, Tensor]:
+    return model.energy_and_forces(group.numbers, group.positions, group.lattice)
+
+
+def _centre_energies(model: GNN, groups: list[Group]) -> None:
+    """The offsets are too large for a gradient to find, and have a closed form."""
+    left = [group.energies - _predicted(model, group)[0] for group in groups]
+    model.offsets = model.offsets + offsets_for(model, groups, left)
+
+
+def _train_head(model: GNN, training: list[Group], validation: list[Group], rng: Generator) -> None:
+    """The head is detached, so it is trained once the network's errors are final."""
+    if not model.head:
+        return
+    share = _HEAD_ATOMS / sum(group.forces.numel() / 3 for group in training)
+    invariants, errors = [], []
+    for group in training:
+        chosen = group.has_forces & torch.as_tensor(rng.random(len(group.forces)) < share).to(
+            group.has_forces
+        )
+        invariants.append(model.invariants(group.numbers, group.positions, group.lattice)[chosen])
+        errors.append((_predicted(model, group)[1] - group.forces)[chosen].norm(dim=2).flatten())
+    if len(all_errors := torch.cat(errors)):
+        model.head.learn(torch.cat([part.flatten(0, 1) for part in invariants]), all_errors, rng)
+    frames = [
+        (atoms, model.species(group.numbers))
+        for group in validation
+        for atoms in model.invariants(group.numbers, group.positions, group.lattice)
+    ]
+    missed = [_predicted(model, group)[0] - group.energies for group in validation]
+    model.head.calibrate(frames, torch.cat(missed))

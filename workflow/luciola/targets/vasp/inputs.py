@@ -1,7 +1,6 @@
 """The four input files for one structure."""
 
 import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 import numpy as np
 from ase.data import chemical_symbols
 
-from luciola.structures.frame import Array, Frame
+from luciola.structures.frame import Array
+from luciola.structures.substrate import Substrate
 from luciola.targets.vasp.potcars import Potcar
 
 REMEDIES = "remedies.json"
@@ -44,25 +44,11 @@ class Inputs:
         (folder / "POTCAR").write_bytes(b"".join(p.content.rstrip() + b"\n" for p in self.potcars))
 
 
-def mesh_for(frame: Frame, spacing: float) -> tuple[int, int, int]:
-    """Like KSPACING, except that vacuum gets one point."""
-    if not frame.pbc.any():
-        return 1, 1, 1
-    lengths = 2 * np.pi * np.linalg.norm(np.linalg.inv(frame.cell), axis=0)
-    a, b, c = (
-        max(math.ceil(length / spacing - 1e-9), 1) if periodic else 1
-        for length, periodic in zip(lengths, frame.pbc, strict=True)
-    )
-    return a, b, c
-
-
-def slab_tags(frame: Frame) -> dict[str, Any]:
-    """The dipole correction across a slab's vacuum."""
-    if frame.pbc.sum() != 2:
-        return {}
-    middle = np.linalg.solve(frame.cell.T, frame.positions.mean(0)) % 1
+def slab_tags(substrate: Substrate) -> dict[str, Any]:
+    """The dipole correction. Its step lies opposite DIPOL: in the vacuum that no atom enters."""
+    middle = substrate.above(np.full(2, 0.5), (substrate.headroom - substrate.thickness) / 2)
     return {
         "LDIPOL": True,
-        "IDIPOL": int(frame.pbc.argmin()) + 1,
-        "DIPOL": middle.round(4).tolist(),
+        "IDIPOL": int(substrate.plane.pbc.argmin()) + 1,
+        "DIPOL": (np.linalg.solve(substrate.cell.T, middle) % 1).round(4).tolist(),
     }

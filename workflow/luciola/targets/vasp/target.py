@@ -17,10 +17,11 @@ from luciola.settings import Settings, parse_options
 from luciola.settings.programs import VaspOptions
 from luciola.store.vasp import VaspRun, read_vasp
 from luciola.structures.frame import Frame
+from luciola.structures.substrate import Substrate
 from luciola.targets import program
 from luciola.targets.base import CUT_SHORT, Run
 from luciola.targets.vasp import incar
-from luciola.targets.vasp.inputs import REMEDIES, Inputs, mesh_for, slab_tags
+from luciola.targets.vasp.inputs import REMEDIES, Inputs, slab_tags
 from luciola.targets.vasp.potcars import Potcar, find_potcars, potcar_root, recommended
 from luciola.targets.vasp.recovery import remedy
 
@@ -32,20 +33,21 @@ class Vasp(program.Program):
     options: VaspOptions
     relaxes = True
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
+        super().__init__(settings, substrate)
         self.options = parse_options(VaspOptions, settings)
 
     @cached_property
     def potcars(self) -> dict[str, Potcar]:
-        symbols = dict.fromkeys(chemical_symbols[z] for z in self.system.numbers)
+        symbols = dict.fromkeys(chemical_symbols[z] for z in self.numbers)
         variants = {s: self.options.variants.get(s, recommended(s)) for s in symbols}
         root = potcar_root(self.options.potcars, self.settings.target.base_directory)
         return find_potcars(root, variants)
 
     @cached_property
     def tags(self) -> dict[str, Any]:
-        return incar.merged((potcar.cutoff for potcar in self.potcars.values()), self.options.incar)
+        overrides = (slab_tags(self.substrate) if self.substrate else {}) | self.options.incar
+        return incar.merged((potcar.cutoff for potcar in self.potcars.values()), overrides)
 
     @property
     def noncollinear(self) -> bool:
@@ -59,28 +61,28 @@ class Vasp(program.Program):
         return options
 
     def check(self) -> None:
-        program.require_elements("variants", self.options.variants, self.system.numbers)
-        program.require_elements("moments", self.options.moments, self.system.numbers)
+        program.require_elements("variants", self.options.variants, self.numbers)
+        program.require_elements("moments", self.options.moments, self.numbers)
         incar.check_overrides(self.options.incar, self.options.new_tags)
         self.programs()
         if self.tags["ISPIN"] != 2 and self.system.spin:
             raise LuciolaError("system.spin: unpaired electrons need target.options.incar.ISPIN 2")
 
     def programs(self) -> list[list[str]]:
-        return [self._command((1, 1, 1))]
+        return [self._command()]
 
-    def _command(self, mesh: tuple[int, int, int]) -> list[str]:
+    def _command(self) -> list[str]:
         # The gamma-only build can do neither k-points nor spin-orbit coupling.
-        gamma = mesh == (1, 1, 1) and not self.noncollinear and self.options.gamma_command
+        gamma = self.mesh == (1, 1, 1) and not self.noncollinear and self.options.gamma_command
         key = "gamma_command" if gamma else "command"
         return program.words(getattr(self.options, key), self.settings.target.base_directory, key)
 
     def inputs(self, run: Run) -> Inputs:
-        frame, periodic = run.frame, run.frame.pbc.any()
+        frame, periodic = run.frame, self.substrate is not None
         order = np.argsort(frame.numbers, kind="stable")
         symbols = [chemical_symbols[z] for z in frame.numbers[order]]
         # A verification's next step starts from this one's orbitals.
-        tags = {"LWAVE": frame.purpose in ("verify", "probe"), **slab_tags(frame)}
+        tags: dict[str, Any] = {"LWAVE": frame.purpose in ("verify", "probe")}
         tags |= {"IBRION": 2, "EDIFFG": -self.settings.verification.fmax} | self.tags
         tags |= {"NSW": run.steps} if run.steps > 1 else {"NSW": 0, "IBRION": -1, "EDIFFG": None}
         moments = program.starting_moments(frame.numbers[order], self.options.moments)
@@ -102,7 +104,7 @@ class Vasp(program.Program):
             (frame.positions if periodic else program.centred(frame.positions, self.box))[order],
             frame.cell if periodic else program.cube(self.box),
             None if frame.fixed is None else frame.fixed[order],
-            mesh_for(frame, self.options.kpoint_spacing),
+            self.mesh,
             {tag: value for tag, value in tags.items() if value is not None},
             [self.potcars[symbol] for symbol in dict.fromkeys(symbols)],
             remedies,
@@ -116,7 +118,7 @@ class Vasp(program.Program):
         inputs.write(run.workdir)
         if run.previous and (run.previous / "WAVECAR").exists():
             (run.previous / "WAVECAR").rename(run.workdir / "WAVECAR")
-        status = program.execute(self._command(inputs.mesh), run.workdir)
+        status = program.execute(self._command(), run.workdir)
         frames = self._read(run, inputs) or [replace(run.frame, error="VASP wrote no result")]
         if frames[-1].error:
             (run.workdir / "WAVECAR").unlink(missing_ok=True)
@@ -152,6 +154,8 @@ class Vasp(program.Program):
         for step in output.frames:
             moved = np.linalg.solve(inputs.cell.T, (step.positions - inputs.positions).T).T
             moved = (moved - moved.round()) @ inputs.cell  # VASP wraps atoms into the cell
+            if inputs.fixed is not None:
+                moved[inputs.fixed] = 0  # and rounds them
             frames.append(
                 replace(
                     run.frame,

@@ -1,4 +1,4 @@
-"""The network's body: equivariant message passing that ends in per-atom invariants."""
+"""The compact network's body: equivariant message passing that ends in per-atom invariants."""
 
 import math
 
@@ -21,7 +21,7 @@ CONTRAST = 3  # and these also tell elements apart
 _INNER = 0.6  # bond lengths at which the radial functions start
 
 
-def _random(rows: int, columns: int, generator: torch.Generator) -> nn.Parameter:
+def random_weights(rows: int, columns: int, generator: torch.Generator) -> nn.Parameter:
     weights = torch.randn(rows, columns, generator=generator, dtype=torch.float64)
     return nn.Parameter(weights / math.sqrt(rows))
 
@@ -31,9 +31,9 @@ class Interaction(nn.Module):
 
     def __init__(self, scalars: int, vectors: int, channels: int, rng: torch.Generator) -> None:
         super().__init__()
-        self.to_scalars = _random(scalars, channels, rng)
-        self.to_vectors = _random(vectors, channels, rng)
-        self.filter = _random(BASIS, 2 * channels, rng)
+        self.to_scalars = random_weights(scalars, channels, rng)
+        self.to_vectors = random_weights(vectors, channels, rng)
+        self.filter = random_weights(BASIS, 2 * channels, rng)
         self.filter.data[0] = 1  # starts as a weighted sum over neighbours
 
     def forward(
@@ -55,7 +55,7 @@ class Interaction(nn.Module):
         return torch.cat([new_scalars.flatten(1), overlaps.flatten(1)], 1), new_vectors
 
 
-class Body(nn.Module):
+class CompactBody(nn.Module):
     """Block 1 expands each atom's neighbour density; later blocks pass messages."""
 
     inner: Tensor
@@ -94,6 +94,7 @@ class Body(nn.Module):
         pair, width = BASIS * components, len(chosen)
         message = channels * (len(SCALAR_PATHS) + len(VECTOR_PATHS))
         self.sizes = [pair, (L_MAX + 1) * width * (width + 1) // 2] + [message] * (blocks - 1)
+        self.pair_size, self.read = pair, sum(self.sizes)
         vectors = [width] + [channels * len(VECTOR_PATHS)] * blocks
         self.interactions = nn.ModuleList(
             Interaction(pair + kinds + message * block, vectors[block], channels, rng)

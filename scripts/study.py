@@ -1,0 +1,6 @@
+import _library  # noqa: F401
+
+from luciola.campaign.state import run_step
+from luciola.campaign.study import study
+
+run_step(study)

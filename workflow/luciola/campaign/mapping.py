@@ -1,0 +1,70 @@
+"""The step `landscape`."""
+
+from operator import itemgetter
+
+import numpy as np
+
+from luciola.campaign.folder import LANDSCAPE, TRAIL
+from luciola.campaign.state import Campaign
+from luciola.report.landscape import Landscape
+from luciola.report.latent import embed
+from luciola.search.isomers import minima
+from luciola.search.trail import ancestry
+from luciola.store.atomic import write_atomically
+from luciola.store.hdf5 import read_arrays
+from luciola.structures.frame import Array
+from luciola.structures.identity import distinct
+from luciola.surrogates.gnn.model import GNN
+
+_PATHS, _PATH_LENGTH = 6, 40
+_MOST_ATOMS = 100_000  # in all structures of the map
+
+
+def landscape(campaign: Campaign) -> None:
+    """Map what the searches have visited, as the last model sees it."""
+    cluster, folder, rng = campaign.cluster, campaign.folder, campaign.rng(0, "landscape")
+    labels = campaign.labels(folder.calls(folder.last_collected()))
+    found = [minimum.positions for minimum in minima(cluster, labels)]
+    most = min(campaign.settings.landscape.structures, _MOST_ATOMS // len(cluster))
+    visited, paths = _visited(campaign, most, rng)
+    positions = np.array([*found, *(visited or (label.positions for label in labels[:most]))])
+
+    model, energies, descriptors = GNN.load(folder.latest_model(), "cpu"), [], []
+    for part in np.array_split(positions, 1 + positions.size // 10_000):
+        results = model.assess(cluster.numbers, part, cluster.lattice)
+        energies.append(results["energies"])
+        descriptors.append(results["descriptors"][:, cluster.placed].astype(np.float32))
+    paths = [[len(found) + index for index in path] for path in paths]
+    drawn = Landscape(
+        embed(np.concatenate(descriptors), rng), np.concatenate(energies), len(found), paths
+    )
+    title = campaign.settings.name or campaign.settings.system.formula
+    write_atomically(folder.root / LANDSCAPE["points"], drawn.table())
+    write_atomically(folder.root / LANDSCAPE["figure"], drawn.figure(title))
+
+
+def _visited(
+    campaign: Campaign, most: int, rng: np.random.Generator
+) -> tuple[list[Array], list[list[int]]]:
+    """A sample of the trails, with the paths that led to the last search's best structures."""
+    folder = campaign.folder
+    files = [path for i in range(folder.latest_round()) if (path := folder.path(TRAIL, i)).exists()]
+    if not files:
+        return [], []
+    names = ("keys", "parents", "energies")
+    trails = [itemgetter(*names)(read_arrays(file, "trail")[0]) for file in files]
+    keys, parents, energies = map(np.concatenate, zip(*trails, strict=True))
+    firsts = np.cumsum([0] + [len(trail[0]) for trail in trails])
+    intact = np.flatnonzero(np.isfinite(energies))
+
+    last = read_arrays(files[-1], "trail")[0]["positions"].astype(float)
+    order = [index for index in intact[np.argsort(energies[intact])] if index >= firsts[-2]]
+    best = distinct(campaign.cluster, (last[index - firsts[-2]] for index in order), _PATHS)
+    paths = [path[-_PATH_LENGTH:] for path in ancestry(keys, parents, [order[i] for i in best])]
+    paths = [[index for index in path if np.isfinite(energies[index])] for path in paths]
+    chosen = np.union1d(rng.permutation(intact)[:most], [index for p in paths for index in p])
+    visited: list[Array] = []
+    for file, first, end in zip(files, firsts, firsts[1:], strict=False):
+        here = chosen[(chosen >= first) & (chosen < end)].astype(int) - first
+        visited += [*read_arrays(file, "trail")[0]["positions"][here].astype(float)]
+    return visited, [np.searchsorted(chosen, path).tolist() for path in paths]

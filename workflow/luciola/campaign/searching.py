@@ -1,0 +1,160 @@
+"""The step `search`: new structures from the surrogate, or the starts of verifications."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from luciola.campaign import policy
+from luciola.campaign.folder import CANDIDATES, MODEL, TRAIL
+from luciola.campaign.plan import REPRESENTATIVE
+from luciola.campaign.state import Campaign
+from luciola.parallel import is_root
+from luciola.search.algorithms import make_searcher
+from luciola.search.isomers import end_points, still_to_verify
+from luciola.search.population import Population, assessed, hessian, relax_population
+from luciola.search.protocol import representatives, until_frozen
+from luciola.search.searcher import Searcher
+from luciola.search.selection import Labelled
+from luciola.store.frames import from_tables, to_tables
+from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.structures.frame import Array, Frame
+from luciola.structures.identity import distinct
+from luciola.surrogates.gnn.model import GNN
+
+
+def search(campaign: Campaign, index: int) -> None:
+    folder, settings = campaign.folder, campaign.settings
+    calls = folder.calls(index)
+    outlook = policy.outlook(settings, campaign.plan(index), calls)
+    model = GNN.load(folder.path(MODEL, index), settings.surrogate.device)
+    this = _Round(campaign, index, model, calls, campaign.rng(index, "search"))
+    arrays: dict[str, Array] | None = to_tables([])
+    if outlook.action == "search":
+        arrays = this.explore()
+    if arrays is None:
+        outlook = policy.Outlook("verify", "patience", outlook.since)
+    if arrays is None or outlook.action == "verify":
+        arrays = this.verification_starts()
+    if is_root():
+        if this.searcher.trail.keys:
+            write_arrays(folder.path(TRAIL, index), "trail", this.searcher.trail.arrays())
+        meta = {**asdict(outlook), "limits": policy.limits(settings)}
+        write_arrays(folder.path(CANDIDATES, index), "candidates", arrays, meta)
+
+
+@dataclass
+class _Round:
+    campaign: Campaign
+    index: int
+    model: GNN
+    calls: list[Frame]
+    rng: Generator
+
+    @cached_property
+    def labels(self) -> list[Frame]:
+        return self.campaign.labels(self.calls)
+
+    @cached_property
+    def earlier(self) -> dict[str, Array]:
+        """What the round before proposed, and the state that it left."""
+        path = self.campaign.folder.path(CANDIDATES, self.index - 1)
+        return read_arrays(path, "candidates")[0] if path.exists() else to_tables([])
+
+    @cached_property
+    def searcher(self) -> Searcher:
+        search, selection = self.campaign.settings.search, self.campaign.settings.selection
+        if not search.keeps_agents:
+            search = search.model_copy(update={"agents": max(search.agents, 2 * selection.batch)})
+        return make_searcher(self.campaign.cluster, self.model, search, selection.exploration)
+
+    def explore(self) -> dict[str, Array] | None:
+        """The candidates and the agents; None if the agents have run out of patience."""
+        settings, searcher = self.campaign.settings, self.searcher
+        selection = settings.selection
+        if self.index == 0 and (count := selection.representatives):
+            pool, loose = max(settings.search.agents, 10 * count), 10 * settings.verification.fmax
+            chosen = representatives(searcher.cluster, self.model, count, pool, loose, self.rng)
+            if len(chosen):
+                return self._proposal(chosen, REPRESENTATIVE)
+        if selection.freeze:
+            return self._freeze()
+        keep = max(searcher.settings.agents, 2 * selection.batch)
+        agents = best = self._first_agents()
+        for _ in range(settings.search.generations):
+            agents = searcher.step(agents, self.rng)
+            best = searcher.best(best + agents, keep) if settings.search.keeps_agents else agents
+        state = {"agents": agents.positions} if settings.search.keeps_agents else {}
+        return self._proposal(searcher.polish(best, 8 + 2 * selection.batch)) | state
+
+    def _first_agents(self) -> Population:
+        searcher, ends = self.searcher, end_points(self.labels)
+        if searcher.settings.keeps_agents:
+            # An agent that went to the target goes on from where the target left it.
+            relaxed = {end.relaxation: end.positions for end in ends}
+            known = []
+            for positions in self.earlier.get("agents", ()):
+                known.append(
+                    relaxed.get(self.campaign.calculation_name(self.index, positions), positions)
+                )
+                searcher.trail.link(known[-1], positions)
+            return searcher.init(known, self.rng)
+        agents = searcher.settings.agents
+        known = [end.positions for end in ends[: 1 + agents // 8]]
+        known += [frame.positions for frame in from_tables(self.earlier)[: agents // 3]]
+        return searcher.init([known[i] for i in distinct(searcher.cluster, known)], self.rng)
+
+    def _freeze(self) -> dict[str, Array] | None:
+        settings, searcher = self.campaign.settings, self.searcher
+        ends, record = end_points(self.labels), math.inf
+        lowest = min((end.energy for end in ends), default=math.inf)
+        best, stale = self.earlier.get("patience", (math.inf, 0))
+        best, stale = (lowest, 0) if lowest < best - policy.GAIN else (best, int(stale))
+        if ends:
+            known = assessed(
+                searcher.cluster, self.model, np.array([e.positions for e in ends[:20]])
+            )
+            record = known.lower_confidence_bound(searcher.exploration).min()
+        left = settings.budget.patience_generations - stale
+        agents, frozen, generations = until_frozen(
+            searcher,
+            self._first_agents(),
+            record,
+            Labelled(searcher.cluster, self.calls, settings.surrogate.learn).leaves_open,
+            (settings.selection.batch, settings.selection.longest_wait, left),
+            self.rng,
+        )
+        if ends and not frozen:
+            return None
+        state = {"agents": agents.positions, "patience": np.array([best, stale + generations])}
+        return self._proposal(agents[frozen]) | state
+
+    def _proposal(self, population: Population, purpose: str = "search") -> dict[str, Array]:
+        frames = [
+            self.campaign.cluster.frame(
+                positions, purpose=purpose, predicted=energy, uncertainty=sigma
+            )
+            for positions, energy, sigma in zip(
+                population.positions, population.energies, population.uncertainties, strict=True
+            )
+        ]
+        return {**to_tables(frames), "covariance": population.covariance}
+
+    def verification_starts(self) -> dict[str, Array]:
+        cluster, count = self.campaign.cluster, self.campaign.settings.verification.isomers
+        ends = end_points(self.labels)[: 12 + 4 * count]
+        labelled = np.array([end.positions for end in ends])
+        shaken = cluster.shaken(labelled, 0.003, self.rng)
+        relaxed = relax_population(cluster, self.model, shaken, tight=True).positions
+        # Far from its label the surrogate may have slid into another basin, or fallen apart.
+        near = np.linalg.norm(relaxed - labelled, axis=2).max(1) < 0.15 * cluster.bond
+        near &= [cluster.is_intact(positions) for positions in relaxed]
+        starts = np.where(near[:, None, None], relaxed, labelled)
+        frames = [
+            cluster.frame(starts[i], purpose="verify", parent=ends[i].relaxation)
+            for i in still_to_verify(cluster, self.labels, ends, starts, count)
+        ]
+        hessians = [hessian(cluster, self.model, frame.positions) for frame in frames]
+        return {**to_tables(frames), "hessians": np.array(hessians)}

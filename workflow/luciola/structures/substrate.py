@@ -1,0 +1,106 @@
+"""The slab that atoms are placed on: which way is up, its room, and its symmetries."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from ase.symbols import Symbols
+
+from luciola.structures.frame import Array
+from luciola.structures.lattice import Lattice
+
+CLEARANCE = 6.0  # Å of vacuum that always stay between the highest atom and the slab's image
+_SYMMETRY_TOLERANCE = 0.05  # Å
+
+
+@dataclass(frozen=True, eq=False)
+class Substrate:
+    numbers: Array  # [atoms]
+    positions: Array  # [atoms, 3], in one piece across the vacuum
+    cell: Array  # [3, 3]
+    pbc: Array  # [3], as the target sees it
+    fixed: Array  # [atoms] of bool
+    normal: Array  # [3], a unit vector out of the upper face
+
+    def record(self) -> dict[str, Any]:
+        return {name: getattr(self, name).tolist() for name in self.__dataclass_fields__}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(**{name: np.array(value) for name, value in record.items()})
+
+    def __str__(self) -> str:
+        """Its contents, in words that change with any of them."""
+        arrays = (self.numbers, self.positions, self.cell, self.pbc, self.fixed)
+        content = b"".join((array.astype(float).round(4) + 0.0).tobytes() for array in arrays)
+        digest = hashlib.sha256(content).hexdigest()[:12]
+        return (
+            f"{Symbols(self.numbers).get_chemical_formula()}, {self.fixed.sum()} fixed ({digest})"
+        )
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def plane(self) -> Lattice:
+        """The periodicity along the surface alone."""
+        return Lattice(self.cell, np.arange(3) != np.abs(self.cell @ self.normal).argmax())
+
+    @cached_property
+    def axes(self) -> Array:
+        """[3, 3] orthonormal rows: along the surface's first cell vector, across it, and up."""
+        along = self.cell[self.plane.pbc][0]
+        along = along / np.linalg.norm(along)
+        return np.array([along, np.cross(self.normal, along), self.normal])
+
+    @cached_property
+    def area(self) -> float:
+        return float(np.linalg.norm(np.cross(*self.plane.basis)))
+
+    @cached_property
+    def top(self) -> float:
+        return float((self.positions @ self.normal).max())
+
+    def heights(self, points: Array) -> Array:
+        """Above the top atom."""
+        return points @ self.normal - self.top
+
+    @cached_property
+    def thickness(self) -> float:
+        return float(-self.heights(self.positions).min())
+
+    @cached_property
+    def vacuum(self) -> float:
+        return float(np.abs(self.cell @ self.normal).max()) - self.thickness
+
+    @property
+    def headroom(self) -> float:
+        return self.vacuum - CLEARANCE
+
+    def above(self, fractions: Array, heights: Array | float) -> Array:
+        """Points from [..., 2] fractions of the surface's cell vectors, and their heights."""
+        lift = np.multiply.outer(self.top + np.asarray(heights), self.normal)
+        return fractions @ self.cell[self.plane.pbc] + lift
+
+    @cached_property
+    def anchor(self) -> Array:
+        """[atoms] of bool: those that say where the slab is. They are the fixed ones, if any."""
+        return self.fixed if self.fixed.any() else ~self.fixed
+
+    @cached_property
+    def symmetries(self) -> tuple[Array, Array]:
+        """[n, 3, 3] and [n, 3]: `x @ rotation + shift` keeps the anchor, and which side is up."""
+        import spglib
+
+        spglib.error.OLD_ERROR_HANDLING = False
+        # Upright and tall, so that neither a tilted cell nor the vacuum hides or adds a symmetry.
+        cell = np.vstack([self.plane.basis, (3 * self.thickness + 20) * self.normal])
+        inverse = np.linalg.inv(cell)
+        atoms = (cell, self.positions[self.anchor] @ inverse, self.numbers[self.anchor])
+        found: Any = spglib.get_symmetry(atoms, _SYMMETRY_TOLERANCE)  # type: ignore[arg-type]
+        upright = found["rotations"][:, 2, 2] == 1
+        return inverse @ found["rotations"][upright].mT @ cell, found["translations"][
+            upright
+        ] @ cell

@@ -1,0 +1,34 @@
+rule study_run:
+    output:
+        run=STUDY_RUN,
+    log:
+        "logs/study/{key}-{algorithm}-{replicate}.log",
+    retries: loop.retries
+    conda:
+        "../../envs/learn.yaml"
+    threads: 1
+    resources:
+        mem_mb=growing(2000),
+        runtime=growing(120),
+    params:
+        command=entry("study_run"),
+    shell:
+        "({params.command} {wildcards.algorithm:q} {wildcards.replicate}) > {log:q} 2>&1"
+
+
+# It declares no output, so that it always runs and results/ shows the study that was asked for last.
+rule study:
+    input:
+        runs=study_inputs,
+    log:
+        "logs/study.log",
+    localrule: True
+    conda:
+        "../../envs/learn.yaml"
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    params:
+        command=entry("study"),
+    shell:
+        "({params.command}) > {log:q} 2>&1"

@@ -35,7 +35,7 @@ def emt_label(cluster: Cluster, positions: Array) -> Frame:
 def time_luciola(cluster: Cluster, starts: Array) -> float:
     rng, settings = np.random.default_rng(1), Surrogate()
     labels = [emt_label(cluster, positions) for positions in initial_structures(cluster, 20, rng)]
-    model = GNN(describe(cluster.numbers, cluster.radii, settings))
+    model = GNN(describe(cluster, settings))
     model = fit(model, labels, settings, rng)
     start = time.perf_counter()
     relaxed = relax_batch(cluster, model, starts)

@@ -61,6 +61,7 @@ def main() -> None:
         "system": {"formula": "Cu13"},
         "target": {"calculator": "emt"},
         "search": {"agents": 8, "generations": 1},
+        "landscape": {"structures": 0},
         "verification": {"isomers": 0},
         "budget": {"target_calls": 32},
     }

@@ -1,8 +1,10 @@
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 from ase import Atoms
 from ase.calculators.emt import EMT
 from ase.optimize import BFGS
@@ -12,16 +14,31 @@ from scipy.spatial.transform import Rotation
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
 from luciola.settings import parse_settings
+from luciola.settings.system import Slab
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Frame
+from luciola.structures.generation import initial_structures
+from luciola.structures.slabs import make_substrate
 
 ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("LUCIOLA_TEST_DATA", "/nowhere"))
+needs_data = pytest.mark.skipif(not DATA.exists(), reason="set LUCIOLA_TEST_DATA")
+EIGHT = {"element": "Cu", "facet": 111, "layers": 2, "supercell": [[3, 2], [-1, 2]]}
 seeds = st.integers(0, 2**32)
 formulas = st.sampled_from(["Cu2", "Cu3", "Au7", "Cu4Ag5", "Mg5O5", "C6H6", "Ni20", "Pt9Cu9Al9"])
 
 
-def cluster_of(formula):
-    return Cluster.of(np.sort(Atoms(formula).numbers))
+def cluster_of(formula, slab=None):
+    substrate = slab and make_substrate(Slab.model_validate(slab))
+    return Cluster.of(np.sort(Atoms(formula).numbers), substrate)
+
+
+def labels_of(cluster, count, seed):
+    batch = initial_structures(cluster, count, np.random.default_rng(seed))
+    frames = (cluster.frame(positions) for positions in batch)
+    return [
+        emt_label(f.numbers, f.positions, cell=f.cell, pbc=f.pbc, fixed=f.fixed) for f in frames
+    ]
 
 
 def emt_label(numbers, positions, **fields):
@@ -59,6 +76,7 @@ def small_config(folder, formula="Cu7", calls=20, options=None, **sections):
         "selection": {"batch": 3},
         "verification": {"isomers": 1},
         "budget": {"target_calls": calls},
+        "landscape": {"structures": 0},
     } | sections
 
 

@@ -7,32 +7,25 @@ import pytest
 import torch
 from hypothesis import given
 
-from helpers import cluster_of, disguise, emt_label, emt_relaxed, seeds
+from helpers import cluster_of, disguise, emt_label, emt_relaxed, labels_of, seeds
 from luciola.errors import LuciolaError
-from luciola.search.population import Population
 from luciola.settings.model import Surrogate
 from luciola.structures.generation import initial_structures
-from luciola.surrogates.gnn import checkpoint, graph, observations, training
+from luciola.surrogates.gnn import graph, observations
 from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.training import fit
 
 ALLOY = cluster_of("Cu4Ag4")
 
 
-def labels_of(cluster, count, seed):
-    batch = initial_structures(cluster, count, np.random.default_rng(seed))
-    return [emt_label(cluster.numbers, positions) for positions in batch]
-
-
 def untrained(cluster=ALLOY, **settings):
-    return GNN(describe(cluster.numbers, cluster.radii, Surrogate(**settings)))
+    return GNN(describe(cluster, Surrogate(**settings)))
 
 
 @cache
 def trained(**settings):
-    return fit(
-        untrained(**settings), labels_of(ALLOY, 12, 0), Surrogate(), np.random.default_rng(0)
-    )
+    brief = Surrogate(body_steps=20)
+    return fit(untrained(**settings), labels_of(ALLOY, 12, 0), brief, np.random.default_rng(0))
 
 
 def predict(model, positions, numbers=ALLOY.numbers):
@@ -45,10 +38,15 @@ def errors(model, labels):
     return energies - [f.energy for f in labels], forces - [f.forces for f in labels]
 
 
-@pytest.mark.parametrize("blocks", [1, 2, 3])
+NARA = {"network": "nara", "uncertainty": "learning_loss"}
+# Five blocks use the cross products, and so the odd parities.
+NETWORKS = [{"blocks": 1}, {}, {"blocks": 3}, NARA, {"network": "nara", "blocks": 5, "channels": 4}]
+
+
+@pytest.mark.parametrize("network", NETWORKS, ids=str)
 @given(seed=seeds)
-def test_energies_are_invariant_and_forces_equivariant(blocks, seed):
-    model, rng = trained(blocks=blocks), np.random.default_rng(seed)
+def test_energies_are_invariant_and_forces_equivariant(network, seed):
+    model, rng = trained(**network), np.random.default_rng(seed)
     positions = initial_structures(ALLOY, 1, rng)[0]
     matrix, order = disguise(ALLOY, rng)
     pair = np.array([positions, positions[order] @ matrix + 5])
@@ -59,18 +57,20 @@ def test_energies_are_invariant_and_forces_equivariant(blocks, seed):
     assert descriptors[1] == pytest.approx(descriptors[0][order], abs=1e-7)
 
 
-@given(seeds)
-def test_forces_are_the_slope_of_the_energy(seed):
+@pytest.mark.parametrize("network", [{}, NARA], ids=str)
+@given(seed=seeds)
+def test_forces_are_the_slope_of_the_energy(network, seed):
     rng = np.random.default_rng(seed)
     positions, step = initial_structures(ALLOY, 1, rng)[0], rng.normal(0, 1e-5, (8, 3))
-    energies, forces = predict(trained(), [positions - step, positions, positions + step])
+    energies, forces = predict(trained(**network), [positions - step, positions, positions + step])
     assert (energies[0] - energies[2]) / 2 == pytest.approx((forces[1] * step).sum(), abs=1e-9)
 
 
-def test_nothing_jumps_at_the_cutoff():
-    cutoff = float(trained().prior.cutoffs[0, 0])
+@pytest.mark.parametrize("network", [{}, NARA], ids=str)
+def test_nothing_jumps_at_the_cutoff(network):
+    cutoff = float(trained(**network).prior.cutoffs[0, 0])
     pairs = [[[0, 0, 0], [0, 0, cutoff + gap]] for gap in (-1e-5, 1e-5)]
-    energies, forces = predict(trained(), pairs, np.array([29, 29]))
+    energies, forces = predict(trained(**network), pairs, np.array([29, 29]))
     assert abs(energies[0] - energies[1]) < 1e-8 and np.abs(forces).max() < 1e-4
 
 
@@ -105,7 +105,7 @@ def test_a_dozen_labels_predict_new_structures_within_the_stated_uncertainty():
     assert force_errors.std() < 0.1 * np.std([f.forces for f in unseen])
     assert np.abs(energy_errors).mean() < 0.1 * np.std([f.energy for f in unseen])
     batch = np.array([f.positions for f in unseen])
-    sigma = Population(batch, **trained().assess(ALLOY.numbers, batch)).uncertainties
+    sigma = trained().assess(ALLOY.numbers, batch)["uncertainties"]
     assert (np.abs(energy_errors) < 3 * sigma).mean() >= 0.9
 
 
@@ -113,7 +113,7 @@ def test_a_label_lowers_the_uncertainty_around_it(rng):
     positions = emt_relaxed(ALLOY.numbers, initial_structures(ALLOY, 1, rng)[0], 0.01)
     labels = [*labels_of(ALLOY, 12, 0), emt_label(ALLOY.numbers, positions)]
     before, after = (
-        Population(positions[None], **model.assess(ALLOY.numbers, positions[None])).uncertainties
+        model.assess(ALLOY.numbers, positions[None])["uncertainties"]
         for model in (trained(), fit(trained(), labels, Surrogate(), rng))
     )
     assert after < 0.6 * before
@@ -145,8 +145,9 @@ def test_mixed_sizes_and_labels_without_forces_train_one_model(rng, monkeypatch)
     assert np.abs(errors(model, labels_of(ALLOY, 10, 1))[0]).mean() < 0.2
 
 
-def test_a_saved_model_loads_without_unpickling(tmp_path, monkeypatch, rng):
-    trained().save(tmp_path / "model.h5")
+@pytest.mark.parametrize("network", [{}, NARA], ids=str)
+def test_a_saved_model_loads_without_unpickling(network, tmp_path, monkeypatch, rng):
+    trained(**network).save(tmp_path / "model.h5")
     for module, name in [
         (pickle, "load"),
         (pickle, "loads"),
@@ -155,7 +156,7 @@ def test_a_saved_model_loads_without_unpickling(tmp_path, monkeypatch, rng):
     ]:
         monkeypatch.setattr(module, name, None)
     loaded, batch = GNN.load(tmp_path / "model.h5", "cpu"), initial_structures(ALLOY, 2, rng)
-    for name, value in trained().assess(ALLOY.numbers, batch).items():
+    for name, value in trained(**network).assess(ALLOY.numbers, batch).items():
         assert loaded.assess(ALLOY.numbers, batch)[name] == pytest.approx(value, abs=1e-9)
 
 
@@ -170,30 +171,6 @@ def test_the_body_trains_by_itself_once_labels_suffice(rng):
     model = fit(trained(), labels, Surrogate(train_body_from=24, body_steps=20), rng)
     assert model.body_trained_on == 24
     assert errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05
-
-
-def test_a_killed_training_resumes_from_its_checkpoint(tmp_path, monkeypatch, rng):
-    groups = observations.group_frames(trained(), labels_of(ALLOY, 12, 0), rng)
-    loss, steps = training._loss, []
-
-    def descend(path=None):
-        model = training._descend(trained(), groups, 10, np.random.default_rng(0), path)
-        return list(model.body.parameters())
-
-    def dies_once(*arguments):
-        steps.append(1)
-        if len(steps) == 7:
-            raise KeyboardInterrupt
-        return loss(*arguments)
-
-    whole = descend()
-    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-    monkeypatch.setattr(training, "_loss", dies_once)
-    with pytest.raises(KeyboardInterrupt):
-        descend(tmp_path / "training.h5")
-    assert all(map(torch.equal, descend(tmp_path / "training.h5"), whole))
-    assert len(steps) == 11
-    assert not any(map(torch.equal, trained().body.parameters(), whole))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

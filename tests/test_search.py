@@ -6,10 +6,10 @@ import torch
 from ase.cluster import Icosahedron
 
 from helpers import cluster_of, disguise, emt_label, emt_relaxed
-from luciola.search.firefly import Firefly, fly, partners
-from luciola.search.population import relax_batch
+from luciola.search.firefly import Firefly, attraction, partners
+from luciola.search.population import TIGHT, relax_batch
 from luciola.search.relaxation import relax
-from luciola.search.selection import select_batch
+from luciola.search.selection import Labelled, select_batch
 from luciola.settings.model import Search, Surrogate
 from luciola.structures.frame import Frame
 from luciola.structures.generation import initial_structures
@@ -37,7 +37,7 @@ def starts():
 @pytest.fixture(scope="module")
 def model(starts):
     labels = [emt_label(COPPER.numbers, positions) for positions in starts]
-    blank = GNN(describe(COPPER.numbers, COPPER.radii, Surrogate()))
+    blank = GNN(describe(COPPER, Surrogate()))
     return fit(blank, labels, Surrogate(), np.random.default_rng(0))
 
 
@@ -75,10 +75,10 @@ def test_the_network_isolates_a_broken_structure_too(model, starts):
 
 def test_threads_do_not_change_the_minima(model, starts, rng):
     batch = starts.repeat(10, 0) + rng.normal(0, 0.02, (40, 13, 3))
-    alone = relax_batch(COPPER, model, batch, tight=True)
+    alone = relax_batch(COPPER, model, batch, TIGHT)
     torch.set_num_threads(2)
     try:
-        threaded = relax_batch(COPPER, model, batch, tight=True)
+        threaded = relax_batch(COPPER, model, batch, TIGHT)
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(1)
@@ -91,10 +91,9 @@ def test_a_firefly_prefers_a_near_bright_partner_to_a_far_brighter_one():
     assert partners(brightness, places, 0.0).tolist() == [2, 2, 2]
 
 
-def test_the_move_is_the_papers(rng):
+def test_the_attraction_is_the_papers():
     towards = np.array([[2.0, 0, 0], [0, 1, 0]])
-    moved = fly(np.zeros((2, 3)), towards, Search(random_step=0), rng)
-    assert moved == pytest.approx(0.9 * np.exp(-0.05 * 5) * towards)
+    assert attraction(towards, Search()) == pytest.approx(0.9 * np.exp(-0.05 * 5) * towards)
 
 
 def test_the_swarm_finds_the_icosahedron_and_stays_diverse(model, rng):
@@ -110,7 +109,9 @@ def test_the_swarm_finds_the_icosahedron_and_stays_diverse(model, rng):
 def pick(starts, energies, rng, count=1, covariance=None, calls=(), exploration=2.0):
     frames = [Frame(COPPER.numbers, p, predicted=e) for p, e in zip(starts, energies, strict=False)]
     covariance = 1e-6 * np.eye(len(frames)) if covariance is None else np.array(covariance)
-    batch = select_batch(COPPER, frames, covariance, calls, count, exploration, rng)
+    batch = select_batch(
+        COPPER, frames, covariance, Labelled(COPPER, calls), count, exploration, rng
+    )
     return [frame.predicted for frame in batch], batch
 
 

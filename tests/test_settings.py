@@ -36,13 +36,17 @@ def factory(name, **options):
         ({"budget": {"stop_below": float("nan")}}, "budget.stop_below: .*finite"),
         ({"system": None}, "system.formula: required"),
         ({"system": {"formula": "au11"}}, "system.formula: .*capitals"),
-        ({"system": {"formula": "Cu"}}, "2 to 500 atoms"),
-        ({"system": {"formula": "Cu99999999999"}}, "2 to 500 atoms"),
+        ({"system": {"formula": "Cu"}}, "at least 2 atoms"),
+        ({"system": {"formula": "Cu99999999999"}}, "up to 500 atoms"),
         ({"system": {"formula": "Au11", "spin": 2}}, "impossible with 869 electrons"),
         ({"system": {"formula": "Cu5", "radii": {"Ag": 1}}}, "Ag, which is not in Cu5"),
         ({"system": {"formula": "Cu5", "charge": 1}}, "system.charge: emt .*cannot honour"),
         ({"system": {"formula": "Fe5"}}, "no parameters for Fe"),
         ({"system": {"formula": "Cu30", "region": 3}}, "10 tries; enlarge system.region"),
+        ({"selection": {"freeze": True}}, "selection.freeze needs search.extra_moves: false"),
+        ({"surrogate": {"learn": False}}, "needs a trained model in surrogate.file"),
+        ({"surrogate": {"file": "none.h5"}}, "cannot read .*none.h5"),
+        ({"study": {"algorithms": ["firefli"]}}, "study.algorithms.0: .*`firefly`"),
         ({"target": {"calculator": "ase"}}, "needs target.factory"),
         (xtb(electronic_temp=300), "target.options.electronic_temp: .*`electronic_temperature`"),
         (xtb(method="GFN3-xTB"), "target.options.method: .*did you mean"),
@@ -104,7 +108,7 @@ def test_the_command_explains_a_bad_file(tmp_path, capsys, text, message):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").rglob("*.yaml")), ids=lambda p: p.stem)
 def test_shipped_configs_pass_the_checks(tmp_path, path, monkeypatch):
-    write_potcars(tmp_path, "potpaw_PBE", ["Au"])
+    write_potcars(tmp_path, "potpaw_PBE", ["Au", "Cu", "O"])
     monkeypatch.setenv("VASP_PP_PATH", str(tmp_path))
     campaign = Campaign(Folder(tmp_path), load_settings(path))
     check(campaign)

@@ -11,8 +11,9 @@ from luciola.structures import moves
 from luciola.structures.alignment import displacement
 from luciola.structures.cluster import pair_distances
 from luciola.structures.conditioning import condition, overlapping, push_apart
-from luciola.structures.generation import in_region, initial_structures, random_shape
+from luciola.structures.generation import initial_structures, uniform_start
 from luciola.structures.identity import Catalogue
+from luciola.structures.shapes import random_shape
 from luciola.structures.symmetric import point_group, symmetric_start
 
 
@@ -32,7 +33,7 @@ def test_whatever_is_generated_or_moved_is_intact_once_conditioned(formula, seed
     raw = [
         random_shape(cluster, 0.0, rng),
         symmetric_start(cluster, rng),
-        in_region(cluster, np.array([30.0, 30, 30]), rng),
+        uniform_start(replace(cluster, region=np.full(3, 30.0)), rng),
         moves.move_surface_atoms(cluster, positions, rng),
         moves.twist(cluster, positions, rng),
     ]
@@ -48,7 +49,7 @@ def test_conditioning_leaves_a_sound_structure_alone():
 
 def test_uniform_starts_fill_their_region_and_stay_in_it(rng):
     cluster, box = cluster_of("Cu4"), np.array([20.0, 10.0, 5.0])
-    points = np.concatenate([in_region(cluster, box, rng) for _ in range(300)])
+    points = np.concatenate([uniform_start(replace(cluster, region=box), rng) for _ in range(300)])
     assert (np.abs(points) <= box / 2).all()
     assert points.std(0) == pytest.approx(box / 12**0.5, rel=0.1)
 

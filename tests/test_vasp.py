@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ase.build import fcc100
 from pymatgen.io.vasp.inputs import Incar, Kpoints, Poscar
 
 from helpers import campaign_in, emt_label
@@ -96,12 +95,16 @@ def test_moments_flags_and_forces_follow_their_atoms_through_sorting(tmp_path):
 
 
 def test_a_slab_gets_a_mesh_a_dipole_correction_and_the_full_executable(tmp_path):
-    slab = fcc100("Cu", (4, 4, 2), a=2.5 * 2**0.5, vacuum=7)
-    frame = Frame(slab.numbers, slab.positions, slab.cell.array, slab.pbc, slab.get_tags() == 2)
-    (result,), incar = run_once(tmp_path, vasp_config(tmp_path), frame)
+    slab = {"element": "Cu", "facet": 100, "layers": 2, "lattice_constant": 2.5 * 2**0.5}
+    system = {"formula": "O2", "substrate": slab | {"supercell": [4, 4]}}
+    config = vasp_config(tmp_path, system=system)
+    frame = first_structures(campaign_in(tmp_path, config))[0]
+    (result,), incar = run_once(tmp_path, config, frame)
     kpoints = Kpoints.from_file(tmp_path / "work/KPOINTS")
     assert (kpoints.style.name, tuple(kpoints.kpts[0])) == ("Gamma", (3, 3, 1))
-    assert (incar["LDIPOL"], incar["IDIPOL"], incar["DIPOL"][2]) == (True, 3, 0.5)
+    assert (incar["LDIPOL"], incar["IDIPOL"]) == (True, 3)
+    step = (incar["DIPOL"][2] + 0.5) * frame.cell[2, 2]
+    assert frame.cell[2, 2] + frame.positions[:, 2].min() - step == pytest.approx(3, abs=0.2)
     assert [event["name"] for event in events(tmp_path, "end")] == ["std"] and not result.error
     assert np.abs(result.forces[frame.fixed]).max() > 0.01
 

@@ -19,6 +19,7 @@ from ase.constraints import FixAtoms
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import helpers
 import standin
 from luciola.errors import LuciolaError
 from luciola.store.convert import convert
@@ -29,7 +30,7 @@ from standin import execution
 from standin.control import Control
 from standin.potcars import potcar_text
 
-DATA = Path(os.environ.get("LUCIOLA_TEST_DATA", "/nonexistent")) / "vasp_outputs"
+DATA = helpers.DATA / "vasp_outputs"
 INDEX = DATA / "index.csv"
 ROWS = list(csv.DictReader(INDEX.read_text().splitlines())) if INDEX.exists() else []
 needs_data = pytest.mark.skipif(not ROWS, reason="LUCIOLA_TEST_DATA has no vasp_outputs")

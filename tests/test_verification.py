@@ -39,7 +39,7 @@ def true_hessian(numbers, positions):
 
 
 def softest(numbers, positions):
-    basis = vibrations(positions)
+    basis = vibrations(Cluster.of(numbers), positions)
     return np.linalg.eigvalsh(basis.T @ true_hessian(numbers, positions) @ basis)[0]
 
 

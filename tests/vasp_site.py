@@ -29,6 +29,7 @@ def vasp_config(folder, formula="Cu5", calls=12, options=None, **sections):
         "selection": {"batch": 3},
         "verification": {"isomers": 0},
         "budget": {"target_calls": calls},
+        "landscape": {"structures": 0},
     } | sections
 
 

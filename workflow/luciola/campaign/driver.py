@@ -17,8 +17,8 @@ from luciola.structures.generation import initial_structures
 
 def check(campaign: Campaign) -> None:
     """Raise for anything that is bound to fail. Nothing is written."""
-    campaign.target.check()
     _check_model(campaign)
+    campaign.target.check()
     initial_structures(campaign.cluster, 1, campaign.rng(0, "check"))
     if (changes := changed_physics(campaign)) and has_labels(campaign):
         raise LuciolaError(

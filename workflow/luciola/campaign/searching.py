@@ -14,7 +14,7 @@ from luciola.campaign.state import Campaign
 from luciola.parallel import is_root
 from luciola.search.algorithms import make_searcher
 from luciola.search.isomers import end_points, still_to_verify
-from luciola.search.population import Population, assessed, hessian, relax_population
+from luciola.search.population import TIGHT, Population, assessed, hessian, relax_population
 from luciola.search.protocol import representatives, until_frozen
 from luciola.search.searcher import Searcher
 from luciola.search.selection import Labelled
@@ -147,7 +147,7 @@ class _Round:
         ends = end_points(self.labels)[: 12 + 4 * count]
         labelled = np.array([end.positions for end in ends])
         shaken = cluster.shaken(labelled, 0.003, self.rng)
-        relaxed = relax_population(cluster, self.model, shaken, tight=True).positions
+        relaxed = relax_population(cluster, self.model, shaken, TIGHT).positions
         # Far from its label the surrogate may have slid into another basin, or fallen apart.
         near = np.linalg.norm(relaxed - labelled, axis=2).max(1) < 0.15 * cluster.bond
         near &= [cluster.is_intact(positions) for positions in relaxed]

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +13,11 @@ from luciola.campaign.folder import STUDY_RESULTS, STUDY_RUN
 from luciola.campaign.state import Campaign
 from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.structures.frame import Array
+from luciola.structures.generation import uniform_starts
+
+if TYPE_CHECKING:  # the Snakefile imports this module, and must not wait for torch
+    from luciola.search.searcher import Searcher
 
 _CHANGES: dict[str, dict[str, Any]] = {
     "firefly": {"algorithm": "firefly", "extra_moves": False},
@@ -43,28 +50,40 @@ def run_files(campaign: Campaign) -> dict[tuple[str, int], str]:
     }
 
 
-def study_run(campaign: Campaign, algorithm: str, replicate: int) -> None:
-    """One run. All algorithms of a replicate share their starts and their count of relaxations."""
+def contender(campaign: Campaign, algorithm: str) -> "Searcher":
     from luciola.search.algorithms import make_searcher
-    from luciola.search.searcher import uniform_starts
+    from luciola.search.population import THOROUGH
     from luciola.surrogates.gnn.model import GNN
 
-    cluster, settings, study = campaign.cluster, campaign.settings, campaign.settings.study
-    search = settings.search.model_copy(update={"agents": study.agents} | _CHANGES[algorithm])
+    settings = campaign.settings
+    changes = {"agents": settings.study.agents} | _CHANGES[algorithm]
     model = GNN.load(model_file(campaign), settings.surrogate.device)
-    searcher, rng = make_searcher(cluster, model, search), campaign.rng(replicate, algorithm)
-    starts = uniform_starts(cluster, study.agents, campaign.rng(replicate, "study"))
-    agents, relaxations = (
-        searcher.intact(starts[: search.agents]),
-        study.agents * (study.generations + 1),
-    )
-    if not search.keeps_agents:
-        agents = searcher.best(agents, search.agents)
-    while len(searcher.trail.keys) < relaxations:
+    searcher = make_searcher(campaign.cluster, model, settings.search.model_copy(update=changes))
+    return replace(searcher, limits=THOROUGH)
+
+
+def shared_starts(campaign: Campaign, replicate: int) -> Array:
+    count, rng = campaign.settings.study.agents, campaign.rng(replicate, "study")
+    return uniform_starts(campaign.cluster, count, rng)
+
+
+def write_run(path: Path, energies: Sequence[float], positions: Sequence[Array]) -> None:
+    """The energies of a run's minima, in order, and its lowest structure."""
+    values = np.nan_to_num(energies, nan=np.inf)
+    write_arrays(path, "study", {"energies": values, "lowest": positions[values.argmin()]})
+
+
+def study_run(campaign: Campaign, algorithm: str, replicate: int) -> None:
+    """One run. All algorithms of a replicate share their starts and their count of relaxations."""
+    searcher, rng = contender(campaign, algorithm), campaign.rng(replicate, algorithm)
+    relaxations, count = campaign.settings.study.relaxations, searcher.settings.agents
+    agents = searcher.intact(shared_starts(campaign, replicate)[:count])
+    if not searcher.settings.keeps_agents:
+        agents = searcher.best(agents, count)
+    while len(searcher.trail.energies) < relaxations:
         agents = searcher.step(agents, rng)
-    energies = np.nan_to_num(searcher.trail.energies[:relaxations], nan=np.inf)
-    arrays = {"energies": energies, "lowest": searcher.trail.positions[energies.argmin()]}
-    write_arrays(campaign.folder.root / run_files(campaign)[algorithm, replicate], "study", arrays)
+    path = campaign.folder.root / run_files(campaign)[algorithm, replicate]
+    write_run(path, searcher.trail.energies[:relaxations], searcher.trail.positions)
 
 
 def study(campaign: Campaign) -> None:

@@ -16,7 +16,8 @@ from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 from luciola.structures.lattice import Lattice
 
-_LOOSE, _TIGHT = (0.04, 50), (0.005, 100)  # eV/Å and steps
+Limits = tuple[float, int]  # of a relaxation: its force threshold in eV/Å, and its steps
+LOOSE, THOROUGH, TIGHT = (0.04, 50), (0.04, 150), (0.005, 100)
 _BLOCK_ATOMS = 660  # enough work to outweigh the interpreter
 
 
@@ -68,7 +69,7 @@ class Population:
 
 
 def relax_batch(
-    cluster: Cluster, model: Surrogate, starts: Array, tight: bool = False, fmax: float = 0.0
+    cluster: Cluster, model: Surrogate, starts: Array, limits: Limits = LOOSE
 ) -> Relaxed:
     """Relax in blocks, which ranks and then threads share out.
 
@@ -77,14 +78,13 @@ def relax_batch(
     """
     fast, threads = model.fast(), torch.get_num_threads()
     batch, free = fast.tensor(starts), fast.tensor(cluster.free[:, None])
-    usual, steps = _TIGHT if tight else _LOOSE
 
     def potential(positions: Tensor) -> tuple[Tensor, Tensor]:
         energies, forces = fast.energy_and_forces(cluster.numbers, positions, cluster.lattice)
         return energies, forces * free
 
     def one(block: Tensor) -> Relaxed:
-        return relax(potential, block, fmax or usual, steps).cpu()
+        return relax(potential, block, *limits).cpu()
 
     def share(blocks: Sequence[Tensor]) -> list[Relaxed]:
         workers = 1 if batch.is_cuda else min(threads, len(blocks))
@@ -107,9 +107,9 @@ def assessed(cluster: Cluster, model: Surrogate, positions: Array) -> Population
 
 
 def relax_population(
-    cluster: Cluster, model: Surrogate, starts: Array, tight: bool = False, fmax: float = 0.0
+    cluster: Cluster, model: Surrogate, starts: Array, limits: Limits = LOOSE
 ) -> Population:
-    positions = relax_batch(cluster, model, starts, tight, fmax).positions.double().numpy()
+    positions = relax_batch(cluster, model, starts, limits).positions.double().numpy()
     # Single precision has rounded even the atoms that stood still.
     return assessed(cluster, model, cluster.pinned(positions))
 

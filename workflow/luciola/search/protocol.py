@@ -7,10 +7,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.cluster.vq import kmeans, vq
 
-from luciola.search.population import Population, Surrogate, relax_population
-from luciola.search.searcher import Searcher, uniform_starts
+from luciola.search.population import THOROUGH, Population, Surrogate, relax_population
+from luciola.search.searcher import Searcher
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
+from luciola.structures.generation import uniform_starts
 from luciola.structures.identity import Catalogue
 
 _NEW_RECORD = 0.01  # eV; less is the relaxation's own scatter
@@ -20,7 +21,9 @@ def representatives(
     cluster: Cluster, model: Surrogate, count: int, pool: int, fmax: float, rng: Generator
 ) -> Population:
     """Of `pool` random structures relaxed to `fmax`, the most typical of each k-means group."""
-    relaxed = relax_population(cluster, model, uniform_starts(cluster, pool, rng), fmax=fmax)
+    relaxed = relax_population(
+        cluster, model, uniform_starts(cluster, pool, rng), (fmax, THOROUGH[1])
+    )
     relaxed = relaxed[np.array([cluster.is_intact(positions) for positions in relaxed.positions])]
     if len(relaxed) <= count:
         return relaxed

@@ -7,18 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.random import Generator
 
-from luciola.search.population import Population, Surrogate, relax_population
+from luciola.search.population import LOOSE, TIGHT, Limits, Population, Surrogate, relax_population
 from luciola.search.trail import Trail
 from luciola.settings.model import Search
 from luciola.structures.cluster import Cluster
 from luciola.structures.conditioning import condition
 from luciola.structures.frame import Array
-from luciola.structures.generation import uniform_start
+from luciola.structures.generation import uniform_starts
 from luciola.structures.identity import distinct
-
-
-def uniform_starts(cluster: Cluster, count: int, rng: Generator) -> Array:
-    return condition(cluster, np.array([uniform_start(cluster, r) for r in rng.spawn(count)]))
 
 
 @dataclass(frozen=True)
@@ -29,6 +25,7 @@ class Searcher(ABC):
     model: Surrogate
     settings: Search
     exploration: float = 0.0  # structures rank by their lower confidence bound
+    limits: Limits = LOOSE
     trail: Trail = field(default_factory=Trail)
 
     @abstractmethod
@@ -40,19 +37,25 @@ class Searcher(ABC):
         """One generation."""
 
     def relaxed(
-        self, starts: Array, parents: Sequence[Array | None] | Array = (), tight: bool = False
+        self,
+        starts: Array,
+        parents: Sequence[Array | None] | Array = (),
+        limits: Limits | None = None,
     ) -> tuple[Population, Array]:
         """The minima, and which of them are intact. The first starts were made from `parents`."""
-        population = relax_population(self.cluster, self.model, starts, tight)
+        population = relax_population(self.cluster, self.model, starts, limits or self.limits)
         intact = np.array([self.cluster.is_intact(p) for p in population.positions])
         intact &= np.isfinite(population.energies)
         self.trail.add(population.positions, np.where(intact, population.energies, np.nan), parents)
         return population, intact
 
     def intact(
-        self, starts: Array, parents: Sequence[Array | None] | Array = (), tight: bool = False
+        self,
+        starts: Array,
+        parents: Sequence[Array | None] | Array = (),
+        limits: Limits | None = None,
     ) -> Population:
-        population, intact = self.relaxed(starts, parents, tight)
+        population, intact = self.relaxed(starts, parents, limits)
         return population[intact]
 
     def best(self, population: Population, count: int) -> Population:
@@ -65,9 +68,7 @@ class Searcher(ABC):
         if not len(population):
             return population
         rough = population.positions[:count]
-        return self.best(
-            self.intact(rough, rough, tight=True) + population[count:], len(population)
-        )
+        return self.best(self.intact(rough, rough, TIGHT) + population[count:], len(population))
 
     def kick(self, rng: Generator) -> Array:
         """[atoms, 3] α U(−1, 1), for the atoms that may move."""

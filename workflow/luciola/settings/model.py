@@ -170,6 +170,10 @@ class Study(Section):
     tolerance: float = Field(0.05, gt=0)
     """A run succeeds within this many eV of the minimum."""
 
+    @property
+    def relaxations(self) -> int:
+        return self.agents * (self.generations + 1)
+
 
 class Settings(Section):
     name: str = Field("", coerce_numbers_to_str=True)

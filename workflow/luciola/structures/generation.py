@@ -30,6 +30,10 @@ def uniform_start(cluster: Cluster, rng: Generator, thickness: float | None = No
     return random_shape(cluster, random_thickness(rng) if thickness is None else thickness, rng)
 
 
+def uniform_starts(cluster: Cluster, count: int, rng: Generator) -> Array:
+    return condition(cluster, np.array([uniform_start(cluster, r) for r in rng.spawn(count)]))
+
+
 def varied_start(cluster: Cluster, rng: Generator) -> Array:
     """One of all the kinds of start."""
     substrate, draw = cluster.substrate, rng.random()
@@ -126,7 +130,7 @@ def initial_structures(cluster: Cluster, count: int, rng: Generator) -> Array:
     """[count, atoms, 3] for the target to label unrelaxed, so with bonds of a usual length."""
     batch, thickness = np.zeros((count, len(cluster), 3)), np.linspace(1, 0.1, count)
     missing = np.arange(count)
-    for attempt in range(5 * _TRIES):
+    for attempt in range(_TRIES if cluster.substrate else 5 * _TRIES):
         drawn = [_unrelaxed(cluster, int(i) + attempt, thickness[i], rng) for i in missing]
         packed = condition(cluster, np.array(drawn), 0.95)
         # The springs leave many bonds of one length, from which a model learns no stiffness.

@@ -14,7 +14,9 @@ pytestmark = pytest.mark.skipif(
 
 def test_a_campaign_runs_in_conda_environments(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['LUCIOLA_TEST_CONDA']}:{os.environ['PATH']}")
-    words = command(tmp_path, vasp_config(tmp_path, "Cu10", calls=6), "--", "--sdm", "conda", "-p")
+    words = command(
+        tmp_path, vasp_config(tmp_path, "Cu10", calls=6, landscape={}), "--", "--sdm", "conda", "-p"
+    )
     run(words, timeout=1200)
     assert (summary_of(tmp_path)["target_calls"], summary_of(tmp_path)["failed_calls"]) == (6, 0)
     (log,) = (tmp_path / "out/logs").glob("run-*.log")

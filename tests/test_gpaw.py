@@ -9,8 +9,10 @@ from pathlib import Path
 import ase.io
 import numpy as np
 import pytest
+from ase.build import bcc100
 
 from helpers import campaign_in
+from luciola.campaign.planning import first_structures
 from luciola.parallel import LAUNCHER
 from luciola.structures.frame import Frame
 from luciola.targets.base import Run
@@ -65,3 +67,23 @@ def test_mpi_agrees_with_serial_and_an_odd_electron_is_polarised(tmp_path, monke
     assert parallel.energy == pytest.approx(serial.energy, abs=1e-4)
     assert parallel.forces == pytest.approx(serial.forces, abs=1e-3)
     assert serial.moment == pytest.approx(1, abs=0.02)
+
+
+def test_a_slabs_forces_are_the_slope_of_its_energy_whichever_way_it_stands(tmp_path):
+    slab = bcc100("Li", (1, 1, 2), vacuum=5, periodic=True)
+    slab.set_cell(slab.cell[[2, 0, 1]])
+    slab.rotate("z", "x", rotate_cell=True)
+    slab.write(tmp_path / "slab.vasp")
+    options = config("", spin_polarised=False, box=None, kpoint_spacing=1.0, h=0.25)
+    system = {"formula": "H", "substrate": "slab.vasp"}
+    campaign = campaign_in(tmp_path, options | {"system": system})
+    frame, labels = first_structures(campaign)[0], []
+    for lift in (0, 0.04):
+        (workdir := tmp_path / str(lift)).mkdir()
+        positions = frame.positions + np.outer([0, 0, lift], campaign.substrate.normal)
+        labels += campaign.target.label(Run(replace(frame, positions=positions), workdir))
+    assert [label.error for label in labels] == ["", ""]
+    assert re.search(r"2 x 2 x 1", (tmp_path / "0/gpaw.txt").read_text())
+    force = (labels[0].forces + labels[1].forces)[-1, 0] / 2
+    assert abs(force) > 0.05
+    assert (labels[0].energy - labels[1].energy) / 0.04 == pytest.approx(force, abs=0.05)

@@ -137,7 +137,7 @@ def test_frozen_agents_go_on_from_the_target_until_their_patience_ends(tmp_path)
 def test_with_learning_off_the_model_is_kept_and_no_call_is_random(tmp_path, copper_model, search):
     surrogate = {"file": str(copper_model), "learn": False}
     config = small_config(tmp_path, "Cu10", 14, surrogate=surrogate)
-    campaign, summary = finished(tmp_path, config | {"search": config["search"] | search})
+    _, summary = finished(tmp_path, config | {"search": config["search"] | search})
     assert [row["stage"] for row in summary["progress"]][:1] == ["search"]
     given, kept = (GNN.load(path) for path in (copper_model, tmp_path / "results/model.h5"))
     assert given.weights.equal(kept.weights) and summary["best_converged"]

@@ -65,7 +65,9 @@ def test_the_papers_network_has_its_size_and_learns():
 def test_the_target_loss_is_the_papers(rng):
     model, label = trained(), labels_of(ALLOY, 1, 1)[0]
     energy, forces = model.energy_and_forces(ALLOY.numbers, model.tensor(label.positions[None]))
-    label = replace(label, energy=float(energy) + 4, forces=forces[0].numpy() + [0.0, 0.3, 0.4])
+    label = replace(
+        label, energy=float(energy) + 4, forces=forces[0].numpy() + np.array([0, 0.3, 0.4])
+    )
     loss = target_loss(model, group_frames(model, [label], rng)[0], torch.tensor([0]))
     assert float(loss.detach()) == pytest.approx((4 / 8) ** 2 + 0.5**2)
 

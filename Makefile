@@ -36,4 +36,4 @@ docs: $(READY)
 
 pin: $(READY)
 	sed -i.old '2,$$d' requirements.txt && rm requirements.txt.old
-	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' >> requirements.txt
+	$(BIN)/pip freeze --exclude-editable | sed -e 's/+cpu$$//' -e '/^xgboost-cpu/s/$$/; sys_platform != "darwin"/' >> requirements.txt

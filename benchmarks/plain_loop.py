@@ -15,7 +15,7 @@ def rounds(campaign: Campaign) -> Iterator[int]:
     seed(campaign)
     index = 0
     while (plan := campaign.plan(index)).action != "stop":
-        for job in range(len(plan.frames)):
+        for job in range(len(plan.jobs)):
             label(campaign, index, job)
         collect(campaign, index)
         yield index

@@ -19,7 +19,7 @@ PROBLEMS = {  # system, calculator, lowest known energy
     "Cu15-emt": ({"formula": "Cu15"}, "emt", 10.6575),
     "Au20-emt": ({"formula": "Au20"}, "emt", 8.7952),
     "Au11-gfn1": ({"formula": "Au11"}, "xtb", -1191.5834),
-    "Cu7-on-Cu111-emt": (ISLAND, "emt", 19.5280),
+    "Cu7-on-Cu111-emt": (ISLAND, "emt", 19.5297),
 }
 
 

@@ -1,4 +1,4 @@
-"""Running, watching and killing the real command."""
+"""Running, watching and killing the real command; and whole campaigns without it."""
 
 import json
 import subprocess
@@ -7,6 +7,19 @@ import time
 from contextlib import contextmanager, suppress
 
 import psutil
+
+from helpers import campaign_in
+from luciola.campaign.driver import check
+from luciola.campaign.results import report
+from plain_loop import rounds
+
+
+def finished(folder, config):
+    campaign = campaign_in(folder, config)
+    check(campaign)
+    list(rounds(campaign))
+    report(campaign)
+    return campaign, json.loads((folder / "results/summary.json").read_text())
 
 
 def command(folder, config, *more):

@@ -17,24 +17,14 @@ from helpers import EIGHT, ROOT, campaign_in, cluster_of, labels_of, small_confi
 from luciola.campaign import policy
 from luciola.campaign.driver import check
 from luciola.campaign.folder import TRAIL
-from luciola.campaign.results import report
 from luciola.errors import LuciolaError
 from luciola.settings import load_settings
 from luciola.settings.model import Surrogate
 from luciola.store.hdf5 import read_arrays
 from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.training import fit
-from plain_loop import rounds
-from running import command, run, summary_of
+from running import command, finished, run, summary_of
 from vasp_site import vasp_config
-
-
-def finished(folder, config):
-    campaign = campaign_in(folder, config)
-    check(campaign)
-    list(rounds(campaign))
-    report(campaign)
-    return campaign, json.loads((folder / "results/summary.json").read_text())
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 import pytest
 
-from helpers import ROOT, campaign_in
+from helpers import ROOT, campaign_in, cluster_of, labels_of
 from luciola.campaign.driver import check
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
@@ -8,6 +8,7 @@ from luciola.cli import main
 from luciola.errors import LuciolaError
 from luciola.settings import load_settings, parse_settings
 from luciola.settings.reference import reference_page
+from luciola.store.extxyz import write_extxyz
 from standin.potcars import write_potcars
 
 LEAST = {"system": {"formula": "Cu5"}, "target": {"calculator": "emt"}}
@@ -108,9 +109,12 @@ def test_the_command_explains_a_bad_file(tmp_path, capsys, text, message):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").rglob("*.yaml")), ids=lambda p: p.stem)
 def test_shipped_configs_pass_the_checks(tmp_path, path, monkeypatch):
-    write_potcars(tmp_path, "potpaw_PBE", ["Au", "Cu", "O"])
+    write_potcars(tmp_path, "potpaw_PBE", ["Au", "Cu", "O", "Li_sv"])
     monkeypatch.setenv("VASP_PP_PATH", str(tmp_path))
     campaign = Campaign(Folder(tmp_path), load_settings(path))
+    if campaign.settings.data:
+        write_extxyz(tmp_path / "data.xyz", labels_of(cluster_of("Au20"), 20, 0))
+        campaign = Campaign(campaign.folder, load_settings(path, [tmp_path / "data.xyz"]))
     check(campaign)
     campaign.save()
     assert Campaign.load(tmp_path).settings == campaign.settings

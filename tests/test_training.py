@@ -13,7 +13,8 @@ from scipy.stats import spearmanr
 from helpers import cluster_of, labels_of
 from luciola.settings.model import Surrogate
 from luciola.structures.frame import Frame
-from luciola.surrogates.gnn import checkpoint, training
+from luciola.surrogates import checkpoint
+from luciola.surrogates.gnn import training
 from luciola.surrogates.gnn.descent import Schedule, descend
 from luciola.surrogates.gnn.loss_head import LossHead, margin_ranking_loss
 from luciola.surrogates.gnn.model import GNN, describe

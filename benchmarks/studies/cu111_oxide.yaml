@@ -6,4 +6,4 @@ system:
 target: {calculator: emt}
 search: {absorption: 0.02}
 budget: {target_calls: 80}
-study: {generations: 9}
+study: {generations: 9, tolerance: 0.005}

@@ -23,9 +23,11 @@ def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple["Campaign", "Pro
     from luciola.launcher.profiles import Profile
     from luciola.settings import load_settings
 
-    campaign = Campaign(Folder(args.directory.absolute()), load_settings(args.config))
+    campaign = Campaign(Folder(args.directory.absolute()), load_settings(args.config, args.data))
     profile = Profile.find(args.profile)
     driver.check(campaign)
+    if campaign.settings.data:
+        print(campaign.earlier.account)
     if vet_site:
         in_conda = profile.uses_conda or any("conda" in word for word in args.snakemake)
         preflight.check(campaign, profile, in_conda)
@@ -60,9 +62,15 @@ def _study(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from luciola.campaign.folder import RESULTS
+    from luciola.campaign.folder import RESULTS, VALIDATION_RESULTS
 
     if not (campaign := _launch(args)):
+        return
+    if campaign.settings.validation.models:
+        path = campaign.folder.root / VALIDATION_RESULTS["numbers"]
+        for row in json.loads(path.read_bytes())["errors"]:
+            print(f"{row['model']}, {row['split']} folds: RMSE {row['RMSE']:.3f} eV")
+        print(f"Results are in {path.parent}")
         return
     path = campaign.folder.root / RESULTS["summary"]
     summary = json.loads(path.read_bytes())
@@ -116,8 +124,31 @@ def _stop(args: argparse.Namespace) -> None:
 
 def _convert(args: argparse.Namespace) -> None:
     from luciola.store.convert import convert
+    from luciola.store.readers.labels import Keys
 
-    print(convert(args.inputs, args.output))
+    print(convert(args.inputs, args.output, Keys(args.energy_key, args.forces_key)))
+
+
+def _fit(args: argparse.Namespace) -> None:
+    from luciola.campaign.fitting import fit
+    from luciola.settings.loading import parse_surrogate
+    from luciola.store.readers.labels import Keys
+
+    settings = parse_surrogate(args.set, {"model": args.model, "focus": False})
+    keys = Keys(args.energy_key, args.forces_key)
+    print(fit(args.inputs, args.output, settings, keys, args.same_theory, args.seed))
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from luciola.campaign.fitting import predict
+
+    print(predict(args.model, args.inputs, args.output))
+
+
+def _barcode(args: argparse.Namespace) -> None:
+    from luciola.campaign.fitting import barcode
+
+    print(barcode(args.input, args.output, args.range))
 
 
 def _count(text: str) -> int:
@@ -147,6 +178,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
         command.add_argument(
             "-d", "--directory", type=Path, default=Path(), metavar="DIR", help=folder_help
+        )
+        command.add_argument(
+            "--data", nargs="+", type=Path, metavar="PATH", help="in place of the config's `data`"
         )
         command.add_argument(
             "--profile",
@@ -179,11 +213,33 @@ def _parser() -> argparse.ArgumentParser:
             "directory", type=Path, nargs="?", default=Path(), metavar="DIR", help=folder_help
         )
 
-    convert = add(_convert, "collect VASP outputs into one file of labelled structures")
-    convert.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="files or folders")
-    convert.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help=".extxyz or .h5"
+    convert = add(_convert, "collect labelled structures into one file")
+    fit = add(_fit, "train a model on labelled structures, and report its held-out errors")
+    predict = add(_predict, "write a model's energies and forces for structures")
+    barcode = add(_barcode, "plot a cluster's topological barcodes")
+    predict.add_argument("model", type=Path, metavar="MODEL")
+    barcode.add_argument("input", type=Path, metavar="INPUT")
+    barcode.add_argument("--range", type=_count, default=10, metavar="Å")
+    for command in (convert, fit, predict):
+        command.add_argument(
+            "inputs", type=Path, nargs="+", metavar="INPUT", help="files, folders or globs"
+        )
+    outputs = {convert: ".extxyz or .h5", fit: "the model", predict: ".extxyz", barcode: ".png"}
+    for command, text in outputs.items():
+        command.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=text)
+    for command in (convert, fit):
+        for label in ("energy", "forces"):
+            command.add_argument(f"--{label}-key", metavar="KEY", help="if it is no usual name")
+    fit.add_argument(
+        "--model", default="gnn", metavar="NAME", help="gnn (default), topology or coulomb"
     )
+    fit.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of `surrogate`"
+    )
+    fit.add_argument(
+        "--same-theory", action="store_true", help="declare all inputs to be of one level"
+    )
+    fit.add_argument("--seed", type=_count, default=0, metavar="N")
     return parser
 
 

@@ -6,16 +6,8 @@ from snakemake.settings.types import DeploymentMethod
 # A clone works without installing the library.
 sys.path.insert(0, str(Path(workflow.basedir) / "workflow"))
 
-from luciola.campaign.folder import (
-    CALLS,
-    CANDIDATES,
-    JOB,
-    LANDSCAPE,
-    MODEL,
-    PLAN,
-    RESULTS,
-    STUDY_RUN,
-)
+from luciola.campaign.folder import CALLS, CANDIDATES, JOB, LANDSCAPE, MODEL, PLAN, RESULTS
+from luciola.campaign.folder import STUDY_RUN, VALIDATION_MARK, VALIDATION_RUN
 from luciola.campaign.loop import Loop
 from luciola.launcher import executor, jobs
 
@@ -26,6 +18,7 @@ executor.mend_slurm_executor()
 wildcard_constraints:
     round=r"\d+",
     job=r"\d+",
+    key=r"[0-9a-f]+",
     replicate=r"\d+",
 
 

@@ -7,7 +7,7 @@ rule train:
         "logs/{round}/train.log",
     retries: loop.retries
     conda:
-        "../../envs/learn.yaml"
+        f"../../envs/{loop.learn_environment}.yaml"
     threads: 4
     resources:
         mem_mb=growing(4000),
@@ -28,7 +28,7 @@ rule search:
         "logs/{round}/search.log",
     retries: loop.retries
     conda:
-        "../../envs/learn.yaml"
+        f"../../envs/{loop.learn_environment}.yaml"
     threads: 4
     resources:
         mem_mb=growing(4000),

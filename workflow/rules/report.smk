@@ -26,7 +26,7 @@ rule landscape:
         "logs/landscape.log",
     localrule: True
     conda:
-        "../../envs/learn.yaml"
+        f"../../envs/{loop.learn_environment}.yaml"
     resources:
         mem_mb=2000,
         runtime=10,

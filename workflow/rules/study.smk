@@ -5,7 +5,7 @@ rule study_run:
         "logs/study/{key}-{algorithm}-{replicate}.log",
     retries: loop.retries
     conda:
-        "../../envs/learn.yaml"
+        f"../../envs/{loop.learn_environment}.yaml"
     threads: 1
     resources:
         mem_mb=growing(2000),
@@ -24,11 +24,48 @@ rule study:
         "logs/study.log",
     localrule: True
     conda:
-        "../../envs/learn.yaml"
+        f"../../envs/{loop.learn_environment}.yaml"
     resources:
         mem_mb=2000,
         runtime=10,
     params:
         command=entry("study"),
+    shell:
+        "({params.command}) > {log:q} 2>&1"
+
+
+rule validation_run:
+    output:
+        run=VALIDATION_RUN,
+    log:
+        "logs/validation/{key}-{model}-{split}.log",
+    retries: loop.retries
+    conda:
+        "../../envs/regression.yaml"
+    threads: 1
+    resources:
+        mem_mb=growing(4000),
+        runtime=growing(120),
+    params:
+        command=entry("validation_run"),
+    shell:
+        "({params.command} {wildcards.model:q} {wildcards.split:q}) > {log:q} 2>&1"
+
+
+rule validation:
+    input:
+        runs=loop.validation_runs,
+    output:
+        mark=VALIDATION_MARK,
+    log:
+        "logs/validation/{key}.log",
+    localrule: True
+    conda:
+        "../../envs/regression.yaml"
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    params:
+        command=entry("validation"),
     shell:
         "({params.command}) > {log:q} 2>&1"

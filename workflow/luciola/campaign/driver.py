@@ -7,18 +7,23 @@ from typing import Any
 
 from ase.data import chemical_symbols
 
+from luciola.campaign import policy
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
+from luciola.campaign.validation import sorted_out
 from luciola.errors import LuciolaError
 from luciola.store.hdf5 import read_arrays, require_known_version
 from luciola.store.lease import Lease, acquire, holder, leases
 from luciola.structures.generation import initial_structures
+from luciola.surrogates import topology
+from luciola.surrogates.models import model_kind
 
 
 def check(campaign: Campaign) -> None:
     """Raise for anything that is bound to fail. Nothing is written."""
     _check_model(campaign)
     campaign.target.check()
+    _check_first_labels(campaign)
     initial_structures(campaign.cluster, 1, campaign.rng(0, "check"))
     if (changes := changed_physics(campaign)) and has_labels(campaign):
         raise LuciolaError(
@@ -29,12 +34,33 @@ def check(campaign: Campaign) -> None:
 
 
 def _check_model(campaign: Campaign) -> None:
-    if path := campaign.settings.surrogate.file:
-        known = read_arrays(path, "gnn")[1]["spec"]["elements"]
-        if missing := sorted(
-            chemical_symbols[z] for z in set(campaign.cluster.numbers) - set(known)
-        ):
+    settings, numbers = campaign.settings, campaign.cluster.numbers
+    if settings.surrogate.model == "topology" and len(numbers) > topology.MAX_ATOMS:
+        raise LuciolaError(f"surrogate.model: topology takes up to {topology.MAX_ATOMS} atoms")
+    if path := settings.surrogate.file:
+        spec = read_arrays(path, model_kind(path))[1]["spec"]
+        if missing := sorted(chemical_symbols[z] for z in set(numbers) - set(spec["elements"])):
             raise LuciolaError(f"surrogate.file: {path} was not trained on {', '.join(missing)}")
+        if (kind := spec.get("model", "gnn")) != settings.surrogate.model:
+            raise LuciolaError(f"surrogate.file: {path} needs surrogate.model `{kind}`")
+        if kind == "coulomb" and not settings.surrogate.learn and len(numbers) not in spec["sizes"]:
+            raise LuciolaError(f"surrogate.file: {path} knows no cluster of {len(numbers)} atoms")
+
+
+def _check_first_labels(campaign: Campaign) -> None:
+    settings, known = campaign.settings, {z for f in campaign.data for z in f.numbers.tolist()}
+    if settings.sampling.generations and not policy.is_sampling(settings, 0, 0):
+        raise LuciolaError(
+            f"one generation of sampling takes up to {policy.sampling_calls(settings)} calls; "
+            "raise budget.target_calls"
+        )
+    if settings.validation.models:
+        sorted_out(campaign)
+    elif settings.data and settings.surrogate.model != "gnn" and not settings.selection.initial:
+        sizes = {len(frame.numbers) for frame in campaign.data}
+        unseen = settings.surrogate.model == "coulomb" and len(campaign.cluster) not in sizes
+        if unseen or not known.issuperset(settings.system.numbers):
+            raise LuciolaError("data: it does not cover system.formula; set selection.initial")
 
 
 def changed_physics(campaign: Campaign) -> list[str]:

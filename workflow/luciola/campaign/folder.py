@@ -24,6 +24,13 @@ RESULTS = {
 }
 FINAL_MODEL = "results/model.h5"
 LANDSCAPE = {"figure": "results/landscape.png", "points": "results/landscape.csv"}
+VALIDATION_RUN = "validation/{key}/{model}-{split}.h5"
+VALIDATION_MARK = "validation/shown-{key}"
+VALIDATION_RESULTS = {
+    "figure": "results/validation.png",
+    "numbers": "results/validation.json",
+    "lowest": "results/data_lowest.extxyz",
+}
 STUDY_RUN = "study/{key}/{algorithm}-{replicate}.h5"
 STUDY_RESULTS = {
     "figure": "results/study.png",
@@ -46,6 +53,10 @@ class Folder:
     @property
     def settings(self) -> Path:
         return self.root / "settings.json"
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data.h5"
 
     @property
     def drivers(self) -> Path:

@@ -17,7 +17,7 @@ from luciola.campaign.folder import Folder, round_name
 from luciola.campaign.state import Campaign
 from luciola.store.frames import read_frames, write_frames
 from luciola.store.lease import Lease, acquire, holder, leases
-from luciola.structures.frame import Array, Frame
+from luciola.structures.frame import ATOM, Array, Frame
 from luciola.targets.base import CUT_SHORT, KilledError, Run
 from luciola.targets.plausibility import judge, own_fault
 from luciola.targets.program import STDERR, STDOUT, last_words
@@ -73,6 +73,8 @@ class Journal:
     ) -> None:
         self.calls: list[Frame] = []
         self._target, self._retries = campaign.target, campaign.settings.target.retries
+        if request.purpose == ATOM:
+            self._target = self._target.for_atom(int(request.numbers[0]))
         self._request, self._allotment, self._lost = request, allotment, lost
         self._attempt, self._folder = attempt, attempt.path.parent
         self._previous: Path | None = None
@@ -81,10 +83,11 @@ class Journal:
         """The last frame of the next run. One that dies, or fails curably, is started again."""
         for retry in range(self._retries + 1):
             step = len(self.calls)
-            if not self._result(step).exists():
+            if self._result(step).exists():
+                frames = read_frames(self._result(step))
+            else:
                 frame = replace(self._request, positions=positions, purpose=purpose, step=step)
-                self._record(frame, steps, mending=retry > 0)
-            frames = read_frames(self._result(step))
+                frames = self._record(frame, steps, mending=retry > 0)
             self.calls += frames
             self._previous = next(reversed(self._workdirs(step)), None)
             if not frames[0].error.startswith((DIED, _MENDABLE)):
@@ -106,7 +109,7 @@ class Journal:
         paths = (attempt.path / _call_name(step) for attempt in leases(self._folder))
         return [path for path in paths if path.exists()]
 
-    def _record(self, frame: Frame, steps: int, mending: bool) -> None:
+    def _record(self, frame: Frame, steps: int, mending: bool) -> list[Frame]:
         workdir = self._attempt.path / _call_name(frame.step)
         left = self._allotment - frame.step
         run = Run(frame, workdir, max(min(steps, left), 1), self._previous, mending)
@@ -125,6 +128,7 @@ class Journal:
             for step, result in enumerate(frames, frame.step)
         ]
         write_frames(self._result(frame.step), numbered)
+        return numbered
 
     def _left_behind(self, run: Run) -> list[Frame]:
         """What an attempt that died in this run had finished, or else its death.

@@ -1,23 +1,47 @@
 """The step `train`."""
 
+from luciola.campaign import policy
+from luciola.campaign.earlier import OWN
 from luciola.campaign.folder import MODEL, TRAINING
 from luciola.campaign.state import Campaign
-from luciola.surrogates.gnn.model import GNN, choose_device, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.store.hdf5 import kind_of, write_arrays
+from luciola.structures.frame import ATOM
+from luciola.surrogates.energy_model import EnergyModel
+from luciola.surrogates.gnn.model import describe
+from luciola.surrogates.models import KINDS, Model, fit_model, load_model
 
 
 def train(campaign: Campaign, index: int) -> None:
     """Fit the surrogate to all labels so far, starting from the last round's or the user's."""
     settings, folder = campaign.settings.surrogate, campaign.folder
-    model = GNN.load(settings.file, settings.device) if settings.file else None
-    checkpoint = folder.path(TRAINING, index)
-    if model is None or settings.learn:
-        spec = model.spec if model else describe(campaign.cluster, settings)
-        if (earlier := folder.path(MODEL, index - 1)).exists():
-            last = GNN.load(earlier, settings.device)
-            model = last if last.spec == spec else model
-        model = model or GNN(spec).to(choose_device(settings.device))
-        labels = campaign.labels(folder.calls(index))
-        model = fit(model, labels, settings, campaign.rng(index, "train"), checkpoint)
-    model.save(folder.path(MODEL, index))
+    calls, checkpoint = folder.calls(index), folder.path(TRAINING, index)
+    action = policy.outlook(campaign.settings, campaign.plan(index), calls).action
+    labels = [label for label in campaign.labels(calls) if label.purpose != ATOM]
+    labels += [frame for frame in campaign.data if frame.purpose == OWN]
+    # Foreign data never joins the target's labels. It only stands in until there are any.
+    labels, atoms = (labels, campaign.atom_energies(calls)) if labels else (campaign.data, {})
+    model = None
+    if not (action == "search" and policy.is_sampling(campaign.settings, index + 1, len(calls))):
+        model = _start(campaign, index)
+        unneeded = action != "search" and isinstance(model, EnergyModel)  # it lends no Hessian
+        if settings.learn and labels and not unneeded:
+            rng = campaign.rng(index, "train")
+            model = fit_model(model, labels, settings, rng, checkpoint, campaign.cluster, atoms)
+    if model:
+        model.save(folder.path(MODEL, index))
+    else:
+        write_arrays(folder.path(MODEL, index), "no model", {})
     checkpoint.unlink(missing_ok=True)
+
+
+def _start(campaign: Campaign, index: int) -> Model | None:
+    """The last round's model if it is what the settings ask for, and else the user's, if any."""
+    settings, path = campaign.settings.surrogate, campaign.folder.path(MODEL, index - 1)
+    given = load_model(settings.file, settings.device) if settings.file else None
+    if not settings.learn or not path.exists() or kind_of(path) not in KINDS:
+        return given
+    last = load_model(path, settings.device)
+    if isinstance(last, EnergyModel):
+        return last if last.spec["model"] == settings.model else given
+    wanted = given.spec if given else describe(campaign.cluster, settings)
+    return last if settings.model == "gnn" and last.spec == wanted else given

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from luciola.campaign import driver, policy, study
+from luciola.campaign import driver, policy, study, validation
 from luciola.campaign.folder import CANDIDATES, JOB, LANDSCAPE, PLAN, RESULTS, Folder, round_name
 from luciola.campaign.progress import failure_message
 from luciola.campaign.state import Campaign
@@ -66,6 +66,8 @@ class Loop:
         with _without_traceback():
             lease = driver.claim(self.campaign)
             self.campaign.save()
+            if self.campaign.settings.data and not self.campaign.recorded_physics:
+                print(self.campaign.earlier.account, file=sys.stderr)
         signal.signal(signal.SIGINT, _interrupt_once)
         threading.Thread(target=_obey_stop, args=[lease], daemon=True).start()
 
@@ -79,6 +81,15 @@ class Loop:
         """The name of the file in envs/."""
         calculator = self.campaign.settings.target.calculator
         return calculator if calculator in ("vasp", "gpaw") else "luciola"
+
+    @property
+    def learn_environment(self) -> str:
+        settings = self.campaign.settings
+        return (
+            "learn"
+            if settings.surrogate.model == "gnn" and not settings.validation.models
+            else "regression"
+        )
 
     def unplanned(self, first: bool) -> str:
         """A pattern for the rounds that `seed` (if `first`) or `select` may plan.
@@ -103,6 +114,8 @@ class Loop:
 
     def results(self, checkpoints: Any) -> list[str]:
         """With the last plan: results of an earlier, smaller budget must not pass for the end."""
+        if self.campaign.settings.validation.models:
+            return [validation.mark(self.campaign)]
         files = [self.last_plan(checkpoints), *RESULTS.values()]
         if self.campaign.settings.landscape.structures and not failure_message(self.campaign):
             files += LANDSCAPE.values()
@@ -115,8 +128,11 @@ class Loop:
             self.finish()
         return [*files, *study.run_files(self.campaign).values()]
 
+    def validation_runs(self, _: Any) -> list[str]:
+        return [*validation.run_files(self.campaign).values()]
+
     def job_files(self, wildcards: Any) -> list[str]:
-        jobs = range(len(self.campaign.plan(int(wildcards.round)).frames))
+        jobs = range(len(self.campaign.plan(int(wildcards.round)).jobs))
         return [JOB.format(round=wildcards.round, job=job) for job in jobs]
 
     def candidates_for(self, wildcards: Any) -> str:

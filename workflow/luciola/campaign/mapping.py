@@ -14,7 +14,7 @@ from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import read_arrays
 from luciola.structures.frame import Array
 from luciola.structures.identity import distinct
-from luciola.surrogates.gnn.model import GNN
+from luciola.surrogates.models import load_model
 
 _PATHS, _PATH_LENGTH = 6, 40
 _MOST_ATOMS = 100_000  # in all structures of the map
@@ -23,13 +23,13 @@ _MOST_ATOMS = 100_000  # in all structures of the map
 def landscape(campaign: Campaign) -> None:
     """Map what the searches have visited, as the last model sees it."""
     cluster, folder, rng = campaign.cluster, campaign.folder, campaign.rng(0, "landscape")
-    labels = campaign.labels(folder.calls(folder.last_collected()))
+    labels = [f for f in campaign.labels(folder.calls(folder.last_collected())) if f.is_candidate]
     found = [minimum.positions for minimum in minima(cluster, labels)]
     most = min(campaign.settings.landscape.structures, _MOST_ATOMS // len(cluster))
     visited, paths = _visited(campaign, most, rng)
     positions = np.array([*found, *(visited or (label.positions for label in labels[:most]))])
 
-    model, energies, descriptors = GNN.load(folder.latest_model(), "cpu"), [], []
+    model, energies, descriptors = load_model(folder.latest_model(), "cpu"), [], []
     for part in np.array_split(positions, 1 + positions.size // 10_000):
         results = model.assess(cluster.numbers, part, cluster.lattice)
         energies.append(results["energies"])

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from luciola.campaign.plan import Action, Plan
+from luciola.campaign.plan import SAMPLED, Action, Plan
 from luciola.settings import Settings
 from luciola.structures.frame import Frame
 
 TARGET_FAILED = "target_failed"
 _CALLS_PER_ISOMER = 11  # what a verification usually takes
-_SEARCH_LIMITS = {"patience", "patience_generations", "stop_below"}
+_SEARCH_LIMITS = {"patience", "patience_generations", "stop_below", "search_rounds"}
 _LONGEST_RELAXATION = 200  # calls
 GAIN = 0.01  # eV that renew the patience
 
@@ -58,6 +58,26 @@ def search_steps(settings: Settings, used: int, since: int) -> tuple[int, int]:
     return min(settings.selection.batch, left // steps), steps
 
 
+def sampling_calls(settings: Settings) -> int:
+    """The most that one generation on the target takes, isolated atoms included."""
+    sampling = settings.sampling
+    structures = max(len(sampling.formulas), 1) * sampling.particles + len(
+        set(settings.system.numbers)
+    )
+    return structures * sampling.relax_steps
+
+
+def is_sampling(settings: Settings, index: int, used: int) -> bool:
+    """Whether round `index` is a generation on the target. It must fit the budget whole."""
+    affordable = sampling_calls(settings) <= search_calls_left(settings, used, 0)
+    return index < settings.sampling.generations and affordable
+
+
+def structures_per_job(settings: Settings, count: int) -> int:
+    many_and_cheap = count > 32 and settings.target.calculator in ("emt", "xtb")
+    return settings.target.structures_per_job or (math.ceil(count / 8) if many_and_cheap else 1)
+
+
 def representative_steps(settings: Settings, used: int, count: int) -> tuple[int, int]:
     """Likewise for the full relaxations of a k-means start, which leave half of the calls."""
     left = search_calls_left(settings, used, 0)
@@ -99,9 +119,13 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
 
     best, last_gain = math.inf, since
     for count, call in enumerate(calls, 1):
-        if not call.error and call.energy < best - GAIN:
-            best, last_gain = call.energy, max(count, since)
-    lowest = min((call.energy for call in calls if not call.error), default=math.inf)
+        gains = call.is_candidate and not call.error and call.energy < best - GAIN
+        best = call.energy if gains else best
+        if gains or call.purpose in SAMPLED:
+            last_gain = max(count, since)
+    lowest = min((c.energy for c in calls if c.is_candidate and not c.error), default=math.inf)
+    searched = len({call.round for call in calls[since:] if call.purpose == "search"})
+    sampling = bool(calls) and is_sampling(settings, calls[-1].round + 1, len(calls))
     usual = max(40, 3 * len(settings.system.numbers), 4 * settings.selection.batch)
     patience = budget.patience or (math.inf if settings.selection.freeze else usual)
     # A few leftover calls are not worth a wait in the queue; verification gets them.
@@ -112,6 +136,8 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
         reason = plan.reason
     elif 2 * search_calls_left(settings, len(calls), since) < smallest_round:
         reason = "budget"
+    elif budget.search_rounds is not None and searched >= budget.search_rounds and not sampling:
+        reason = "search_rounds"
     elif len(calls) - last_gain >= patience:
         reason = "patience"
     elif plan.action == "search" and plan.steps and not plan.frames:

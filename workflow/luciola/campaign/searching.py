@@ -10,36 +10,42 @@ from numpy.random import Generator
 from luciola.campaign import policy
 from luciola.campaign.folder import CANDIDATES, MODEL, TRAIL
 from luciola.campaign.plan import REPRESENTATIVE
+from luciola.campaign.sampling import next_generation
 from luciola.campaign.state import Campaign
 from luciola.parallel import is_root
 from luciola.search.algorithms import make_searcher
 from luciola.search.isomers import end_points, still_to_verify
 from luciola.search.population import TIGHT, Population, assessed, hessian, relax_population
 from luciola.search.protocol import representatives, until_frozen
-from luciola.search.searcher import Searcher
+from luciola.search.searcher import Searcher, Walkers
 from luciola.search.selection import Labelled
 from luciola.store.frames import from_tables, to_tables
-from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.store.hdf5 import kind_of, read_arrays, write_arrays
 from luciola.structures.frame import Array, Frame
+from luciola.structures.generation import initial_structures
 from luciola.structures.identity import distinct
-from luciola.surrogates.gnn.model import GNN
+from luciola.surrogates.models import KINDS, Model, load_model
 
 
 def search(campaign: Campaign, index: int) -> None:
     folder, settings = campaign.folder, campaign.settings
     calls = folder.calls(index)
     outlook = policy.outlook(settings, campaign.plan(index), calls)
-    model = GNN.load(folder.path(MODEL, index), settings.surrogate.device)
-    this = _Round(campaign, index, model, calls, campaign.rng(index, "search"))
+    this = _Round(campaign, index, calls, campaign.rng(index, "search"))
     arrays: dict[str, Array] | None = to_tables([])
-    if outlook.action == "search":
+    if outlook.action == "search" and policy.is_sampling(settings, index + 1, len(calls)):
+        arrays = next_generation(campaign, index, this.labels, this.earlier)
+    elif outlook.action == "search" and kind_of(folder.path(MODEL, index)) not in KINDS:
+        batch = initial_structures(campaign.cluster, settings.selection.batch, this.rng)
+        arrays = this.unjudged(batch)
+    elif outlook.action == "search":
         arrays = this.explore()
     if arrays is None:
         outlook = policy.Outlook("verify", "patience", outlook.since)
     if arrays is None or outlook.action == "verify":
         arrays = this.verification_starts()
     if is_root():
-        if this.searcher.trail.keys:
+        if "searcher" in vars(this) and this.searcher.trail.keys:
             write_arrays(folder.path(TRAIL, index), "trail", this.searcher.trail.arrays())
         meta = {**asdict(outlook), "limits": policy.limits(settings)}
         write_arrays(folder.path(CANDIDATES, index), "candidates", arrays, meta)
@@ -49,9 +55,13 @@ def search(campaign: Campaign, index: int) -> None:
 class _Round:
     campaign: Campaign
     index: int
-    model: GNN
     calls: list[Frame]
     rng: Generator
+
+    @cached_property
+    def model(self) -> Model:
+        path = self.campaign.folder.path(MODEL, self.index)
+        return load_model(path, self.campaign.settings.surrogate.device)
 
     @cached_property
     def labels(self) -> list[Frame]:
@@ -81,29 +91,63 @@ class _Round:
                 return self._proposal(chosen, REPRESENTATIVE)
         if selection.freeze:
             return self._freeze()
-        keep = max(searcher.settings.agents, 2 * selection.batch)
+        search, keep = settings.search, min(max(searcher.settings.agents, 2 * selection.batch), 600)
         agents = best = self._first_agents()
-        for _ in range(settings.search.generations):
-            agents = searcher.step(agents, self.rng)
-            best = searcher.best(best + agents, keep) if settings.search.keeps_agents else agents
-        state = {"agents": agents.positions} if settings.search.keeps_agents else {}
+        for generation in range(search.generations + 1):
+            agents = searcher.step(agents, self.rng) if generation else agents
+            if search.keeps_agents:
+                few = searcher.best(agents, search.best_of_generation or keep)
+                best = searcher.best(best + few, keep) if generation else few
+            else:
+                best = agents
+        state = {"agents": agents.positions} if isinstance(searcher, Walkers) else {}
         return self._proposal(searcher.polish(best, 8 + 2 * selection.batch)) | state
+
+    def unjudged(self, batch: Array) -> dict[str, Array]:
+        """Random structures again, while no call has given a label to learn from."""
+        frames = [self.campaign.cluster.frame(p, purpose="initial", predicted=0.0) for p in batch]
+        return {**to_tables(frames), "covariance": np.eye(len(frames))}
+
+    def _from_data(self, count: int) -> list[Array]:
+        """The lowest structures of this formula in the user's data, whatever their theory."""
+        cluster = self.campaign.cluster
+        fitting = [
+            f
+            for f in self.campaign.data
+            if np.array_equal(f.numbers, cluster.numbers) and not f.pbc.any()
+        ]
+        lowest = sorted(fitting, key=lambda frame: (frame.purpose, frame.energy))[: 20 * count]
+        whole = [
+            f.positions - f.positions.mean(0) for f in lowest if cluster.is_intact(f.positions)
+        ]
+        return [] if cluster.substrate else [whole[i] for i in distinct(cluster, whole, count)]
 
     def _first_agents(self) -> Population:
         searcher, ends = self.searcher, end_points(self.labels)
-        if searcher.settings.keeps_agents:
+        seeds = self._from_data(1 + searcher.settings.agents // 8)
+        if isinstance(searcher, Walkers):
             # An agent that went to the target goes on from where the target left it.
             relaxed = {end.relaxation: end.positions for end in ends}
             known = []
             for positions in self.earlier.get("agents", ()):
                 known.append(
-                    relaxed.get(self.campaign.calculation_name(self.index, positions), positions)
+                    relaxed.get(
+                        self.campaign.calculation_name(
+                            self.index, searcher.cluster.numbers, positions
+                        ),
+                        positions,
+                    )
                 )
                 searcher.trail.link(known[-1], positions)
-            return searcher.init(known, self.rng)
+            return searcher.init(known or seeds, self.rng)
         agents = searcher.settings.agents
         known = [end.positions for end in ends[: 1 + agents // 8]]
-        known += [frame.positions for frame in from_tables(self.earlier)[: agents // 3]]
+        known += [
+            frame.positions
+            for frame in from_tables(self.earlier)[: agents // 3]
+            if frame.is_candidate
+        ]
+        known += seeds
         return searcher.init([known[i] for i in distinct(searcher.cluster, known)], self.rng)
 
     def _freeze(self) -> dict[str, Array] | None:

@@ -9,22 +9,27 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from ase.data import atomic_numbers
 
 from luciola.campaign.folder import PLAN, Folder, round_name
 from luciola.campaign.plan import Plan
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
 from luciola.store.atomic import write_atomically
+from luciola.store.frames import read_frames, write_frames
 from luciola.store.hdf5 import FORMAT_VERSION, require_known_version
 from luciola.structures.cluster import Cluster
-from luciola.structures.frame import Array, Frame
+from luciola.structures.frame import ATOM, Array, Frame
 from luciola.structures.slabs import make_substrate
 from luciola.structures.substrate import Substrate
 from luciola.targets import make_target
 from luciola.targets.base import KilledError, Target
+
+if TYPE_CHECKING:
+    from luciola.campaign.earlier import Earlier
 
 _ATOMS = ("system.formula", "system.substrate")  # physics, but no part of the level of theory
 
@@ -54,6 +59,8 @@ class Campaign:
             "settings": self.settings.model_dump(mode="json"),
             "substrate": self.substrate and self.substrate.record(),
         }
+        if self.settings.data:
+            write_frames(self.folder.data, self.data)
         write_atomically(self.folder.settings, json.dumps(record, indent=2) + "\n")
 
     @cached_property
@@ -62,6 +69,20 @@ class Campaign:
             return Substrate.from_record(self.recorded_substrate)
         slab = self.settings.system.substrate
         return make_substrate(slab) if slab else None
+
+    @cached_property
+    def earlier(self) -> "Earlier":
+        """The user's data, read from their files."""
+        from luciola.campaign.earlier import read_earlier
+
+        return read_earlier(self.settings, self.theory, set(self.cluster.numbers.tolist()))
+
+    @cached_property
+    def data(self) -> list[Frame]:
+        """Its frames. Jobs go by the folder's copy."""
+        if not self.settings.data:
+            return []
+        return read_frames(self.folder.data) if self.recorded_physics else self.earlier.frames
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -94,9 +115,9 @@ class Campaign:
         method = {k: v for k, v in self.physics.items() if k not in _ATOMS and v is not None}
         return json.dumps(method, sort_keys=True)
 
-    def calculation_name(self, index: int, positions: Array) -> str:
+    def calculation_name(self, index: int, numbers: Array, positions: Array) -> str:
         """Names a label job by its structure and physics. The round tells retries apart."""
-        content = self.theory.encode() + self.cluster.numbers.tobytes() + positions.tobytes()
+        content = self.theory.encode() + numbers.tobytes() + positions.tobytes()
         return f"{round_name(index)}-{hashlib.sha256(content).hexdigest()[:12]}"
 
     def labels(self, calls: Iterable[Frame]) -> list[Frame]:
@@ -107,6 +128,12 @@ class Campaign:
             for call in calls
             if not call.error
         ]
+
+    def atom_energies(self, calls: Iterable[Frame]) -> dict[int, float]:
+        """Of the isolated atoms: the user's, or else the target's."""
+        computed = {int(c.numbers[0]): c.energy for c in calls if c.purpose == ATOM and not c.error}
+        given = self.settings.surrogate.atom_energies
+        return computed | {atomic_numbers[symbol]: energy for symbol, energy in given.items()}
 
     def plan(self, index: int) -> Plan:
         return Plan.load(self.folder.path(PLAN, index))

@@ -53,11 +53,11 @@ def run_files(campaign: Campaign) -> dict[tuple[str, int], str]:
 def contender(campaign: Campaign, algorithm: str) -> "Searcher":
     from luciola.search.algorithms import make_searcher
     from luciola.search.population import THOROUGH
-    from luciola.surrogates.gnn.model import GNN
+    from luciola.surrogates.models import load_model
 
     settings = campaign.settings
     changes = {"agents": settings.study.agents} | _CHANGES[algorithm]
-    model = GNN.load(model_file(campaign), settings.surrogate.device)
+    model = load_model(model_file(campaign), settings.surrogate.device)
     searcher = make_searcher(campaign.cluster, model, settings.search.model_copy(update=changes))
     return replace(searcher, limits=THOROUGH)
 
@@ -70,7 +70,7 @@ def shared_starts(campaign: Campaign, replicate: int) -> Array:
 def write_run(path: Path, energies: Sequence[float], positions: Sequence[Array]) -> None:
     """The energies of a run's minima, in order, and its lowest structure."""
     values = np.nan_to_num(energies, nan=np.inf)
-    write_arrays(path, "study", {"energies": values, "lowest": positions[values.argmin()]})
+    write_arrays(path, "study", {"energies": values, "lowest": positions[int(values.argmin())]})
 
 
 def study_run(campaign: Campaign, algorithm: str, replicate: int) -> None:

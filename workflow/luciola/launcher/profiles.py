@@ -12,7 +12,18 @@ from luciola.errors import LuciolaError
 from luciola.settings import unknown_name
 
 QUEUED_RULES = ("label", "train", "search")
-_RULES = (*QUEUED_RULES, "seed", "collect", "select", "report", "landscape", "study_run", "study")
+_RULES = (
+    *QUEUED_RULES,
+    "seed",
+    "collect",
+    "select",
+    "report",
+    "landscape",
+    "study_run",
+    "study",
+    "validation_run",
+    "validation",
+)
 
 
 def workflow_root() -> Path:

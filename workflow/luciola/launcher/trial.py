@@ -4,7 +4,7 @@ from pathlib import Path
 
 from luciola.campaign import driver
 from luciola.campaign.folder import JOB, round_name
-from luciola.campaign.planning import first_structures
+from luciola.campaign.planning import first_structures, needs_first_labels
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.launcher.jobs import ranks
@@ -24,8 +24,10 @@ def write_first_inputs(campaign: Campaign, folder: Path) -> None:
 def try_first_job(campaign: Campaign, profile: Profile, options: list[str]) -> str:
     """Run it, unless it has run. It is the campaign's own first call, so nothing is wasted."""
     path = campaign.folder.path(JOB, 0)
-    if not campaign.settings.surrogate.learn:
-        raise LuciolaError("with learning off, no job comes before the search; use `luciola run`")
+    if not needs_first_labels(campaign.settings):
+        raise LuciolaError(
+            "with `data`, or learning off, no job comes before the search; use `luciola run`"
+        )
     if path.exists() and read_frames(path)[-1].error:
         driver.set_aside_failures(campaign)
     if not path.exists():

@@ -63,7 +63,6 @@ class Comparison:
     def figure(self) -> bytes:
         figure = new_figure(12, 4)
         single, parallel, success = figure.subplots(1, 3)
-        parallel.sharey(single)
         for name, excess in self.excess.items():
             label, colour = _LOOKS[name]
             mean, spread, generations = excess.mean(0), excess.std(0), np.arange(excess.shape[1])
@@ -77,7 +76,7 @@ class Comparison:
             success.step(relaxations, rate, where="post", color=colour, label=label)
         above = "lowest so far, above the minimum (eV)"
         single.set(title="Against one walker", xlabel="local relaxations", ylabel=above, ylim=0)
-        parallel.set(title=f"From the same {self.agents} starts", xlabel="generation")
+        parallel.set(title=f"From the same {self.agents} starts", xlabel="generation", ylim=0)
         parallel.locator_params(axis="x", integer=True)
         success.set(title=f"Within {self.tolerance:g} eV", xlabel="local relaxations")
         success.set(ylabel="runs (%)", ylim=(-2, 102))

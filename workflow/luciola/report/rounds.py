@@ -32,7 +32,7 @@ def summarise_rounds(calls: Sequence[Frame]) -> list[RoundSummary]:
         members = list(group)
         labels = [call for call in members if not call.error]
         used, failed = used + len(members), failed + len(members) - len(labels)
-        best = min([best, *(label.energy for label in labels)])
+        best = min([best, *(label.energy for label in labels if label.is_candidate)])
         errors = [
             abs(f.predicted - f.energy)
             for f in labels

@@ -34,7 +34,7 @@ def end_points(labels: Sequence[Frame]) -> list[Frame]:
     superseded = _superseded(labels)
     ends: dict[str, Frame] = {}
     for label in sorted(labels, key=_rank):
-        if label.relaxation not in superseded:
+        if label.is_candidate and label.relaxation not in superseded:
             ends.setdefault(label.relaxation, label)
     return list(ends.values())
 

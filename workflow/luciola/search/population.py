@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
-from typing import Protocol, Self
+from typing import Protocol, Self, cast
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from luciola.parallel import spread
 from luciola.search.relaxation import Relaxed, relax
+from luciola.search.verification import spring_hessian
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 from luciola.structures.lattice import Lattice
@@ -24,14 +25,20 @@ _BLOCK_ATOMS = 660  # enough work to outweigh the interpreter
 class Surrogate(Protocol):
     """Batches are [structures, atoms, 3] with one list of atomic numbers and one lattice."""
 
+    @property
+    def has_forces(self) -> bool:
+        """Whether it is a `Potential`. Without forces, structures are judged as they are."""
+
+    def assess(self, numbers: Array, positions: Array, lattice: Lattice) -> dict[str, Array]:
+        """The fields of `Population`, less the positions."""
+
+
+class Potential(Surrogate, Protocol):
     def tensor(self, array: Array) -> Tensor: ...
 
     def energy_and_forces(
         self, numbers: Array, positions: Tensor, lattice: Lattice
     ) -> tuple[Tensor, Tensor]: ...
-
-    def assess(self, numbers: Array, positions: Array, lattice: Lattice) -> dict[str, Array]:
-        """The fields of `Population`, less the positions."""
 
     def fast(self) -> Self:
         """A copy that trades digits for speed."""
@@ -44,6 +51,7 @@ class Population:
     descriptors: Array  # [structures, atoms, descriptor]
     uncertainties: Array  # [structures]
     factors: Array  # [structures, rank]; the errors correlate as these do, and not at all without
+    fingerprints: Array  # [structures] of int, equal where the model cannot tell two apart
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -76,7 +84,7 @@ def relax_batch(
     The blocks do not depend on the number of either. Round-off differs between batch sizes, and a
     relaxation can magnify it into another minimum.
     """
-    fast, threads = model.fast(), torch.get_num_threads()
+    fast, threads = cast(Potential, model).fast(), torch.get_num_threads()
     batch, free = fast.tensor(starts), fast.tensor(cluster.free[:, None])
 
     def potential(positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,6 +117,8 @@ def assessed(cluster: Cluster, model: Surrogate, positions: Array) -> Population
 def relax_population(
     cluster: Cluster, model: Surrogate, starts: Array, limits: Limits = LOOSE
 ) -> Population:
+    if not model.has_forces:
+        return assessed(cluster, model, starts)
     positions = relax_batch(cluster, model, starts, limits).positions.double().numpy()
     # Single precision has rounded even the atoms that stood still.
     return assessed(cluster, model, cluster.pinned(positions))
@@ -116,6 +126,9 @@ def relax_population(
 
 def hessian(cluster: Cluster, model: Surrogate, positions: Array) -> Array:
     """[coordinates, coordinates], by central differences of the forces; zero for fixed atoms."""
+    if not model.has_forces:
+        return spring_hessian(cluster, positions)
+    model = cast(Potential, model)
     free, matrix = cluster.free.repeat(3), np.zeros((positions.size, positions.size))
     steps = 0.005 * np.eye(positions.size)[free].reshape(-1, *positions.shape)
     behind, ahead = (

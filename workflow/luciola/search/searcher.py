@@ -65,7 +65,7 @@ class Searcher(ABC):
 
     def polish(self, population: Population, count: int) -> Population:
         """Relax the first `count` tightly, as candidates for the target."""
-        if not len(population):
+        if not len(population) or not self.model.has_forces:
             return population
         rough = population.positions[:count]
         return self.best(self.intact(rough, rough, TIGHT) + population[count:], len(population))

@@ -19,6 +19,7 @@ class Labelled:
     """The structures that calls were spent on."""
 
     def __init__(self, cluster: Cluster, calls: Sequence[Frame], learning: bool = True) -> None:
+        calls = [call for call in calls if call.is_candidate]
         self._shapes, self._calls = Catalogue(cluster, (call.positions for call in calls)), calls
         # A model that does not learn would propose the same geometry again.
         self._gain = _WORTH_REFINING if learning else np.inf

@@ -19,6 +19,7 @@ Evaluate = Callable[[Array, str], Frame]
 
 _KICK_ENERGY = 0.001  # eV in each vibration
 _KICK, _MAX_MOVE, _PROBE = 0.04, 0.12, 0.012  # bond lengths
+_SPRING, _SOFTENING = 15.0, 5.0  # eV per squared bond length, and per bond length
 _MOST_MISSES = 5  # failed probes
 _FIRM = 0.25  # share of the assumed stiffness that the target must show
 _ENERGY_NOISE, _GAIN = 1e-4, 1e-3  # eV
@@ -38,6 +39,22 @@ def vibrations(cluster: Cluster, positions: Array) -> Array:
     basis, sizes, _ = np.linalg.svd(np.array(shifts + turns).T)
     # A nearly straight chain has two bends, not one bend and a turn about its axis.
     return basis[:, (sizes > 0.05 * sizes[0]).sum() :]
+
+
+def spring_hessian(cluster: Cluster, positions: Array) -> Array:
+    """A guess where no model lends one: springs that soften with length, and a little sideways."""
+    vectors = cluster.plane.shortest(positions[:, None] - positions)
+    lengths = np.linalg.norm(vectors, axis=2) + np.eye(len(cluster))
+    stretch = lengths / (cluster.radii[:, None] + cluster.radii) - 1
+    stiffness = (
+        _SPRING / cluster.bond**2 * np.exp(-_SOFTENING * stretch.clip(-0.2)) * (cluster.bonds > 0)
+    )
+    units = vectors / lengths[:, :, None]
+    blocks = -stiffness[:, :, None, None] * (
+        units[..., None] * units[..., None, :] + 0.1 * np.eye(3)
+    )
+    blocks[np.diag_indices(len(cluster))] = -blocks.sum(1)
+    return blocks.transpose(0, 2, 1, 3).reshape(positions.size, -1)
 
 
 def _forces(frame: Frame) -> Array:

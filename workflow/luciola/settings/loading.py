@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from luciola.errors import LuciolaError
-from luciola.settings.model import Settings
+from luciola.settings.model import Settings, Surrogate
 from luciola.settings.reference import walk
 from luciola.settings.section import Section
 
@@ -38,12 +39,15 @@ _Loader.add_implicit_resolver(
 )
 
 
-def load_settings(path: Path) -> Settings:
+def load_settings(path: Path, data_paths: Sequence[Path] | None = None) -> Settings:
+    """`data_paths` start at the working directory, and replace the file's `data`."""
     try:
         with path.open("rb") as stream:
             data = yaml.load(stream, _Loader)
     except (OSError, yaml.YAMLError) as error:
         raise LuciolaError(f"cannot read {path}: {error}") from None
+    if data_paths and isinstance(data, dict):
+        data["data"] = [str(entry.absolute()) for entry in data_paths]
     return parse_settings(data or {}, path.absolute().parent)
 
 
@@ -60,12 +64,29 @@ def _anchored(section: Model, directory: Path) -> Model:
             changes[name] = (directory / value.expanduser()).resolve()
         elif isinstance(value, Section):
             changes[name] = _anchored(value, directory)
+        elif isinstance(value, list) and value and isinstance(value[0], Section):
+            changes[name] = [_anchored(item, directory) for item in value]
     return section.model_copy(update=changes)
 
 
 def parse_options(model: type[Model], settings: Settings) -> Model:
     """`target.options`, for a calculator that has a model of them."""
     return _validate(model, settings.target.options, "target.options.")
+
+
+def parse_surrogate(assignments: Iterable[str], defaults: Mapping[str, Any]) -> Surrogate:
+    """The `surrogate` section from `key=value` words, such as `topology.resolution=5`."""
+    data = dict(defaults)
+    for assignment in assignments:
+        key, _, text = assignment.partition("=")
+        *parents, name = key.strip().removeprefix("surrogate.").split(".")
+        try:
+            reduce(lambda part, key: part.setdefault(key, {}), parents, data)[name] = yaml.load(
+                text or "]", _Loader
+            )
+        except (yaml.YAMLError, TypeError, AttributeError):
+            raise LuciolaError(f"cannot read {assignment!r} as key=value") from None
+    return _validate(Surrogate, data, "surrogate.")
 
 
 def _validate(model: type[Model], data: Any, prefix: str) -> Model:
@@ -105,7 +126,7 @@ def _explain(problem: Mapping[str, Any], prefix: str, keys: dict[str, FieldInfo]
 
 
 def _nearest_key(path: str, keys: list[str]) -> str:
-    section, _, name = path.rpartition(".")
+    section, _, name = re.sub(r"\.\d+\.", ".", path).rpartition(".")
     if misplaced := [key for key in keys if key.rpartition(".")[2] == name]:
         return f"did you mean `{misplaced[0]}`?"
     if section == "target.options" and name.isupper():

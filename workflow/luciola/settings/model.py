@@ -3,18 +3,21 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from ase.data import chemical_symbols
+from pydantic import Field, JsonValue, field_validator, model_validator
 
+from luciola.settings.regression import Boosting, Topology, Tuning, Validation
 from luciola.settings.section import AnyCase, Section
-from luciola.settings.system import System
+from luciola.settings.sources import Data, Sampling
+from luciola.settings.system import System, numbers_of
 
 # What a key left blank means, by network: blocks, channels and body_steps.
 _NETWORKS = {"compact": (2, 2, 300), "nara": (3, 32, 3000)}
 
 
 class Target(Section):
-    calculator: Annotated[Literal["vasp", "gpaw", "xtb", "emt", "ase"], AnyCase]
-    """The method whose minima are wanted."""
+    calculator: Annotated[Literal["vasp", "gpaw", "xtb", "emt", "ase", "none"], AnyCase]
+    """The method whose minima are wanted. A validation needs `none`."""
     factory: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
     """For `ase`: `module:function` that returns an ASE calculator. The module may lie beside
     the config file."""
@@ -22,6 +25,8 @@ class Target(Section):
     """Keywords for the calculator or factory; those of `vasp` and `gpaw` are listed below."""
     retries: int = Field(1, ge=0, le=10)
     """How often a call is repeated after its job died, or after an error with a remedy."""
+    structures_per_job: int | None = Field(None, ge=1)
+    """The default is 1; but `emt` and `xtb` label a round of more than 32 structures in 8 jobs."""
     base_directory: Path = Path()
     """Where the factory's module and relative paths in `options` are looked for. The default
     is the config file's folder."""
@@ -36,8 +41,9 @@ class Target(Section):
 
 
 class Surrogate(Section):
-    model: Annotated[Literal["gnn"], AnyCase] = "gnn"
-    """The model that is searched in the target's place."""
+    model: Annotated[Literal["gnn", "topology", "coulomb"], AnyCase] = "gnn"
+    """The model that is searched in the target's place. `topology` and `coulomb` predict
+    only energies, of free clusters."""
     network: Annotated[Literal["compact", "nara"], AnyCase] = "compact"
     """`compact` has a physical prior and a readout solved in closed form. `nara` is that paper's
     network, trained by gradient descent."""
@@ -58,6 +64,17 @@ class Surrogate(Section):
     """Most gradient steps in each training: 300 for `compact`, 3000 for `nara`."""
     early_stopping: int = Field(10, ge=1)
     """Gradient descent ends after this many validations in a row without a gain."""
+    focus: bool = True
+    """Whether the GNN's readout favours low, nearly relaxed labels. `luciola fit` does not."""
+    regressor: Annotated[Literal["boosted", "neural"], AnyCase] = "boosted"
+    """Of `topology` and `coulomb`: LightGBM's trees, or a network of three layers of 800."""
+    epochs: int = Field(200, ge=1, le=100_000)
+    """Of the `neural` regressor."""
+    atom_energies: dict[str, float] = {}
+    """Isolated atoms' energies by element. A `topology` campaign computes those not given."""
+    topology: Topology = Topology()
+    boosting: Boosting = Boosting()
+    tuning: Tuning = Tuning()
     file: Path | None = None
     """A trained model to start from, such as another campaign's `results/model.h5`. Its own
     network and uncertainty take the place of those set here."""
@@ -70,6 +87,8 @@ class Surrogate(Section):
     def _fixed_model_is_given(self) -> Self:
         if not self.learn and not self.file:
             raise ValueError("`learn: false` needs a trained model in surrogate.file")
+        for symbol in self.atom_energies.keys() - chemical_symbols[1:]:
+            raise ValueError(f"atom_energies names {symbol!r}, which is not an element")
         return self
 
     def sizes(self, network: str) -> dict[str, Any]:
@@ -78,12 +97,12 @@ class Surrogate(Section):
 
 
 class Search(Section):
-    algorithm: Annotated[Literal["firefly", "basin_hopping"], AnyCase] = "firefly"
+    algorithm: Annotated[Literal["firefly", "pso", "basin_hopping"], AnyCase] = "firefly"
     """How the surrogate is searched."""
     extra_moves: bool = True
     """For `firefly`. `false` is NARA's search exactly: uniform starts, its one move, and no
     acceptance test."""
-    agents: int = Field(64, ge=1, le=2000)
+    agents: int = Field(64, ge=1, le=5000)
     """Structures in the population, or parallel walkers of basin hopping."""
     generations: int = Field(5, ge=1, le=1000)
     """Generations in each round, unless `selection.freeze` decides that."""
@@ -95,6 +114,15 @@ class Search(Section):
     """Largest random displacement of a coordinate in a firefly move (α) or a hop, in Å."""
     temperature: float = Field(300, gt=0)
     """Of basin hopping's Metropolis test, in K."""
+    inertia: float = Field(0.9, ge=0, le=1.5)
+    """Share of its velocity that a particle keeps (w). It halves after two thirds of the
+    generations."""
+    acceleration: float = Field(2.0, ge=0, le=4)
+    """Pull of the swarm's best structure, and of the particle's own (c₁ and c₂)."""
+    top_speed: float = Field(1.5, gt=0)
+    """Largest step of a particle's coordinate, in Å."""
+    best_of_generation: int | None = Field(None, ge=1)
+    """Only so many of each generation can become candidates; not for the default firefly."""
     min_distance: float = Field(0.8, ge=0.65, le=1)
     """After every generation and move, springs push pairs out to this many bond lengths."""
 
@@ -134,7 +162,7 @@ class Verification(Section):
 
 
 class Budget(Section):
-    target_calls: int = Field(100, ge=1, le=100_000)
+    target_calls: int = Field(100, ge=1, le=1_000_000)
     """A hard ceiling on calls, with verification, failures and retries."""
     stop_below: float | None = None
     """Stop searching, and verify, once a label is this low (eV)."""
@@ -143,6 +171,8 @@ class Budget(Section):
     largest of 40, three times the atoms placed and four batches; with `selection.freeze`, none."""
     patience_generations: int = Field(75, ge=1, le=10_000)
     """With `selection.freeze`, stop searching after this many generations without such a gain."""
+    search_rounds: int | None = Field(None, ge=0)
+    """Stop searching after this many rounds of structures from the surrogate."""
     failures_in_a_row: int = Field(8, ge=1)
     """End the run with an error after this many failed calls in a row."""
 
@@ -185,15 +215,43 @@ class Settings(Section):
     selection: Selection = Selection()
     verification: Verification = Verification()
     budget: Budget = Budget()
+    data: list[Data] = []
+    """Labelled structures to begin with, as a list of files, folders or globs."""
+    sampling: Sampling = Sampling()
+    validation: Validation = Validation()
     landscape: Landscape = Landscape()
     study: Study = Study()
     seed: int = Field(0, ge=0)
     """Every random number follows from this."""
 
+    @field_validator("data", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | dict) else value
+
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if self.selection.freeze and not self.search.keeps_agents:
+        system, surrogate = self.system, self.surrogate
+        if self.selection.freeze and (
+            not self.search.keeps_agents or self.search.algorithm == "pso"
+        ):
             raise ValueError("selection.freeze needs search.extra_moves: false, or basin_hopping")
+        if system.substrate and surrogate.model != "gnn":
+            raise ValueError(f"surrogate.model `{surrogate.model}` is for free clusters; use gnn")
+        if (self.target.calculator == "none") != bool(self.validation.models):
+            raise ValueError("validation.models and target.calculator `none` go together")
+        if self.validation.models and not self.data:
+            raise ValueError("validation.models needs `data`")
+        others = set(self.sampling.formulas) - {system.formula}
+        for formula in others:
+            if not set(numbers_of(formula)) <= set(system.numbers):
+                raise ValueError(
+                    f"sampling.formulas: {formula} has an element that the system lacks"
+                )
+        if others and (system.spin is not None or surrogate.model == "coulomb"):
+            raise ValueError("sampling.formulas cannot go with system.spin, or the coulomb model")
+        if self.selection.representatives and self.sampling.generations:
+            raise ValueError("selection.representatives and sampling are two starts; choose one")
         if self.selection.representatives and not self.surrogate.learn:
             raise ValueError("selection.representatives are for training, but learning is off")
         return self

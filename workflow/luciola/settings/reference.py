@@ -42,7 +42,7 @@ def reference_page() -> str:
 def _table(model: type[Section]) -> str:
     rows = ["| Key | Default | Meaning |\n|---|---|---|\n"]
     for key, field in walk(model):
-        if _section(field):
+        if _section(field) and not field.description:
             continue
         meaning = " ".join((field.description or "").split())
         if get_origin(field.annotation) is Literal:

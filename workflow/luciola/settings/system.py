@@ -18,6 +18,10 @@ MAX_ELEMENTS = 10
 HEAVIEST_ELEMENT = 96  # the table of covalent radii ends at curium
 
 
+def numbers_of(formula: str) -> list[int]:
+    return sorted(atomic_numbers[symbol] for symbol in Formula(formula))
+
+
 class Slab(Section):
     file: Path | None = None
     """Any structure file that ASE reads. Its cell and fixed atoms are kept. `substrate: FILE` is
@@ -119,7 +123,7 @@ class System(Section):
 
     @field_validator("formula")
     @classmethod
-    def _real_formula(cls, text: str) -> str:
+    def normal_formula(cls, text: str) -> str:
         text = re.sub(r"\s+", "", text)
         try:
             counts = {symbol: n for symbol, n in Formula(text).count().items() if n}
@@ -172,4 +176,4 @@ class System(Section):
 
     @property
     def numbers(self) -> list[int]:
-        return sorted(atomic_numbers[symbol] for symbol in Formula(self.formula))
+        return numbers_of(self.formula)

@@ -1,36 +1,56 @@
-"""Labelled frames as extended XYZ, for other programs."""
+"""Frames as extended XYZ, for other programs. ASE's writer is too slow for large data sets."""
 
-import io
 import math
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
-from ase.calculators.singlepoint import SinglePointCalculator
-from ase.constraints import FixAtoms
-from ase.io.extxyz import write_extxyz as write_atoms
+import numpy as np
+from ase.data import chemical_symbols
 
 from luciola.store.atomic import write_atomically
 from luciola.structures.frame import Frame
 
-# ASE would write a bare `key=`, and read the next key as its value.
-_EMPTY = '_JSON ""'
+
+@lru_cache(64)
+def _quoted(text: str) -> str:
+    # ASE reads an empty value as a missing one, and takes the next key for it.
+    escaped = re.sub(r'(["\\])', r"\\\1", " ".join(text.splitlines()) or '_JSON ""')
+    return f'"{escaped}"'
+
+
+def _text(frame: Frame) -> str:
+    layout, table = "species:S:1:pos:R:3", frame.positions
+    info: dict[str, object] = {}
+    if frame.cell.any():
+        info["Lattice"] = f'"{" ".join(map(repr, frame.cell.ravel().tolist()))}"'
+    if frame.forces is not None:
+        layout, table = layout + ":forces:R:3", np.hstack([table, frame.forces])
+    line = "%-2s" + " %16.8f" * table.shape[1]
+    rows = [
+        line % (chemical_symbols[z], *row)
+        for z, row in zip(frame.numbers.tolist(), table.tolist(), strict=True)
+    ]
+    if frame.fixed is not None:
+        layout += ":move_mask:L:1"
+        rows = [
+            f"{row} {'TF'[fixed]}" for row, fixed in zip(rows, frame.fixed.tolist(), strict=True)
+        ]
+    info |= {"Properties": layout, "round": frame.round, "step": frame.step}
+    info |= {name: _quoted(getattr(frame, name)) for name in ("purpose", "relaxation", "theory")}
+    numbers = {"max_force": frame.max_force, "total_charge": frame.charge, "energy": frame.energy}
+    numbers |= {
+        "magmom": frame.moment,
+        "predicted_energy": frame.predicted,
+        "uncertainty": frame.uncertainty,
+    }
+    info |= {name: float(value) for name, value in numbers.items() if math.isfinite(value)}
+    info["converged"] = "FT"[bool(frame.converged)]
+    info["pbc"] = '"{} {} {}"'.format(*("FT"[periodic] for periodic in frame.pbc.tolist()))
+    comment = " ".join(f"{name}={value}" for name, value in info.items())
+    return "\n".join([str(len(rows)), comment, *rows, ""])
 
 
 def write_extxyz(path: Path, frames: Sequence[Frame]) -> None:
-    text = io.StringIO()
-    for frame in frames:
-        atoms = frame.to_atoms()
-        if frame.fixed is not None:
-            atoms.set_constraint(FixAtoms(mask=frame.fixed))
-        moment = {"magmom": frame.moment} if math.isfinite(frame.moment) else {}
-        if math.isfinite(frame.energy):
-            labels = {"energy": frame.energy, "forces": frame.forces, **moment}
-            atoms.calc = SinglePointCalculator(atoms, **labels)
-        else:
-            atoms.info["predicted_energy"] = frame.predicted
-        for name in ("round", "purpose", "relaxation", "step", "converged", "max_force"):
-            value = getattr(frame, name)
-            atoms.info[name] = _EMPTY if value == "" else value
-        atoms.info["total_charge"] = frame.charge
-        write_atoms(text, atoms)
-    write_atomically(path, text.getvalue())
+    write_atomically(path, (_text(frame).encode(errors="replace") for frame in frames))

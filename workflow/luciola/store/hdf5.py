@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +36,23 @@ def write_arrays(
     write_atomically(path, image.getvalue())
 
 
-def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if file.attrs.get("kind") != kind:
-                raise LuciolaError(f"{path} is not a Luciola {kind} file")
-            require_known_version(file.attrs["format_version"], path)
-            return {name: data[()] for name, data in file.items()}, json.loads(file.attrs["meta"])
+            yield file
     except OSError as error:
         raise LuciolaError(f"cannot read {path}: {error}") from None
+
+
+def kind_of(path: Path) -> str:
+    with _opened(path) as file:
+        return file.attrs.get("kind", "")
+
+
+def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+    with _opened(path) as file:
+        if file.attrs.get("kind") != kind:
+            raise LuciolaError(f"{path} is not a Luciola {kind} file")
+        require_known_version(file.attrs["format_version"], path)
+        return {name: data[()] for name, data in file.items()}, json.loads(file.attrs["meta"])

@@ -24,9 +24,7 @@ def displacement(
     cluster: Cluster, a: Array, b: Array, descriptors_a: Array, descriptors_b: Array
 ) -> Array:
     """[atoms, 3] vectors that take each atom of `a` to its partner in the aligned `b`."""
-    # A fixed atom's partner is a fixed atom.
-    kin = cluster.alike & (cluster.free[:, None] == cluster.free)
-    unlike = np.where(kin, cdist(descriptors_a, descriptors_b), _FORBIDDEN)
+    unlike = np.where(cluster.kin, cdist(descriptors_a, descriptors_b), _FORBIDDEN)
     # A substrate's atoms are all much alike, and would match without bringing the rest along.
     anchors = np.where(cluster.placed[:, None], unlike, np.inf)
     trials = []
@@ -38,7 +36,7 @@ def displacement(
         rotations = [*(from_b @ to_a), *(from_b * [1, 1, -1] @ to_a)] or [np.eye(3)]
         if cluster.substrate:
             rotations = lattice_rotations(cluster.substrate, np.array(rotations))
-        trials += [_assign(cluster, kin, a, around_b @ rotation + a[i]) for rotation in rotations]
+        trials += [matched(cluster, a, around_b @ rotation + a[i]) for rotation in rotations]
     partner = min(trials, key=lambda trial: ((trial - a) ** 2).sum())
     if cluster.substrate:
         return (partner - a) * cluster.free[:, None]
@@ -105,8 +103,9 @@ def _triads(pairs: Array) -> Array:
     return axes.mT
 
 
-def _assign(cluster: Cluster, kin: Array, a: Array, b: Array) -> Array:
+def matched(cluster: Cluster, a: Array, b: Array) -> Array:
     """`b` in the order of `a`. On a substrate, also shifted into registry and to the near image."""
+    kin = cluster.kin
     if not cluster.substrate:
         return b[linear_sum_assignment(np.where(kin, cdist(a, b, "sqeuclidean"), _FORBIDDEN))[1]]
     anchor = np.flatnonzero(cluster.substrate.anchor)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -134,6 +134,17 @@ class Cluster:
     def alike(self) -> Array:
         """[atoms, atoms] whether two atoms are of one element."""
         return self.numbers[:, None] == self.numbers
+
+    @cached_property
+    def kin(self) -> Array:
+        """[atoms, atoms] whether one may stand for the other: alike, and equally free."""
+        return self.alike & (self.free[:, None] == self.free)
+
+    def with_placed(self, placed: Sequence[int] | Array) -> Self:
+        """Other numbers of the same elements."""
+        numbers = np.array([*self.numbers[~self.placed], *placed])
+        radii = dict(zip(self.numbers, self.radii, strict=True))
+        return replace(self, numbers=numbers, radii=np.array([radii[z] for z in numbers]))
 
     def frame(self, positions: Array, **fields: Any) -> Frame:
         fixed = None if self.free.all() else ~self.free

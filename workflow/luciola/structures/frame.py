@@ -9,9 +9,11 @@ from ase import Atoms
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# Purposes of calls whose structures are not the campaign's: an isolated atom, and another formula.
+ATOM, TRAINING = "atom", "training"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Frame:
     """Lengths are in Å and energies in eV. A scalar that is not known is NaN."""
 
@@ -29,12 +31,16 @@ class Frame:
     step: int = 0  # place in that job
     parent: str = ""  # the relaxation that this one continues
     round: int = 0
-    purpose: str = ""  # initial, search, verify or probe
+    purpose: str = ""  # why it was labelled
     converged: bool = False  # a verified minimum
     predicted: float = math.nan  # the surrogate's energy, from before the label was known
     uncertainty: float = math.nan
     error: str = ""  # why the call failed
     seconds: float = 0.0  # wall time of the call
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.purpose not in (ATOM, TRAINING)
 
     @property
     def max_force(self) -> float:

@@ -2,7 +2,7 @@
 
 from luciola.settings import Settings
 from luciola.structures.substrate import Substrate
-from luciola.targets.base import Target
+from luciola.targets.base import NoTarget, Target
 from luciola.targets.calculators import Emt, Factory, Xtb
 from luciola.targets.gpaw import Gpaw
 from luciola.targets.vasp.target import Vasp
@@ -13,6 +13,7 @@ _KINDS: dict[str, type[Target]] = {
     "xtb": Xtb,
     "emt": Emt,
     "ase": Factory,
+    "none": NoTarget,
 }
 
 

@@ -1,11 +1,15 @@
 """What a campaign needs from a target."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from ase.data import ground_state_magnetic_moments
+
+from luciola.errors import LuciolaError
 from luciola.settings import Settings
 from luciola.structures.frame import Frame
 from luciola.structures.substrate import Substrate
@@ -30,6 +34,7 @@ class Run:
 
 class Target(ABC):
     relaxes = False  # whether the program moves the atoms itself
+    has_spin = True
 
     def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
         self.settings, self.system, self.substrate = settings, settings.system, substrate
@@ -52,6 +57,14 @@ class Target(ABC):
         """The largest cluster diameter that there is room for."""
         return math.inf
 
+    def for_atom(self, number: int) -> Self:
+        """The same method for one neutral atom, in its ground state's spin if it knows of spin."""
+        twin, unpaired = copy.copy(self), round(ground_state_magnetic_moments[number])
+        twin.system = self.system.model_copy(
+            update={"charge": 0, "spin": unpaired if self.has_spin else None}
+        )
+        return twin
+
     def programs(self) -> list[list[str]]:
         """The outside commands that a label job may start."""
         return []
@@ -73,3 +86,16 @@ class Target(ABC):
     def scratch_files(self) -> list[str]:
         """Names of the large files that are deleted when a job is done."""
         return []
+
+
+class NoTarget(Target):
+    """For a validation, which only reads data."""
+
+    def physics(self) -> dict[str, Any]:
+        return {}
+
+    def check(self) -> None:
+        return
+
+    def label(self, run: Run) -> list[Frame]:
+        raise LuciolaError("target.calculator is `none`")

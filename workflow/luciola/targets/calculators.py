@@ -75,6 +75,8 @@ class AseTarget(Target):
 
 
 class Emt(AseTarget):
+    has_spin = False
+
     def calculator(self) -> Any:
         from ase.calculators.emt import EMT
 

@@ -6,7 +6,7 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,6 +45,11 @@ class Gpaw(program.Program):
             raise LuciolaError(f"target.options.keywords.{key}: follows from the other settings")
         if self.system.spin and not self.options.spin_polarised:
             raise LuciolaError("system.spin: unpaired electrons need target.options.spin_polarised")
+
+    def for_atom(self, number: int) -> Self:
+        twin = super().for_atom(number)
+        twin.options = self.options.model_copy(update={"spin_polarised": True})
+        return twin
 
     def programs(self) -> list[list[str]]:
         name, *rest = program.words(

@@ -1,6 +1,7 @@
 """Catches the nonsense that a calculator can return without raising."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -25,20 +26,27 @@ def own_fault(frame: Frame) -> str:
 
 
 def judge(calls: Sequence[Frame]) -> list[Frame]:
-    """`calls`, with an error on each whose energy is absurdly far from the typical one.
+    """`calls`, with an error on each whose energy is absurdly far from its formula's typical one.
 
     Each label job has one vote, and ties go to the higher energy, since the absurdly low ones
     do the harm. The verdict is drawn afresh from all calls, so an early outlier is outvoted.
     """
     voters = {call.relaxation: call for call in reversed(calls) if not call.error}
-    if not voters:
-        return list(calls)
-    typical = sorted(voters.values(), key=lambda call: call.energy)[len(voters) // 2]
+    by_formula = defaultdict(list)
+    for voter in sorted(voters.values(), key=lambda call: call.energy):
+        by_formula[voter.numbers.tobytes()].append(voter)
 
     def verdict(call: Frame) -> Frame:
+        if call.error:
+            return call
+        peers = by_formula[call.numbers.tobytes()] or [call]
+        typical = peers[len(peers) // 2]
         gap = (call.energy - typical.energy) / len(call.numbers)
         higher = call if gap > 0 else typical
-        if call.error or abs(gap) <= _ISOMER_RANGE + _STRAIN_LENGTH * higher.rms_force:
+        if (
+            abs(gap) <= _ISOMER_RANGE
+            or abs(gap) <= _ISOMER_RANGE + _STRAIN_LENGTH * higher.rms_force
+        ):
             return call
         error = f"absurd energy of {call.energy:.3f} eV, beside a typical {typical.energy:.3f} eV"
         return replace(call, error=error, converged=False)

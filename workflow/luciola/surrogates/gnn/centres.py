@@ -7,15 +7,17 @@ from torch import Tensor
 from luciola.surrogates.gnn.model import GNN, similarity
 from luciola.surrogates.gnn.observations import Group
 
-_CENTRES = 300
+_CENTRES = (300, 1000)  # between these, one for each label
 _POOL = 4000  # environments that they are chosen from
-_REACH = 2.0  # the kernel's length, in standard deviations of the descriptor
+_MOST_GROUPS = 200  # that they come from, where each frame has a cell of its own
 _MESSAGE_SHARE = 0.15  # of a message block in that variance, beside 1 for each local part
 _EQUALISE = 0.3  # 0 keeps the invariants' own variances, 1 makes them all alike
 
 
 @torch.no_grad()
 def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
+    count = min(max(sum(len(group.energies) for group in groups), _CENTRES[0]), _CENTRES[1])
+    groups = groups[:: 1 + len(groups) // _MOST_GROUPS]
     parts = [_environments(model, group, _POOL // len(groups), rng) for group in groups]
     pool, species, relevance = map(torch.cat, zip(*parts, strict=True))
     model.shift = relevance @ pool / relevance.sum()
@@ -24,11 +26,13 @@ def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
     scales = []
     for variance, share in zip(variances, shares, strict=True):
         boost = (variance + 1e-3 * variance.mean() + 1e-12) ** -_EQUALISE
-        scales.append((boost * share / sum(shares) / (boost @ variance + 1e-3)).sqrt() / _REACH)
+        scales.append(
+            (boost * share / sum(shares) / (boost @ variance + 1e-3)).sqrt() / model.kernel_length
+        )
     model.scale = torch.cat(scales)
 
     pool = model.to_descriptors(pool, species)
-    model.centres = pool[_pivots(pool.float(), relevance.float())]
+    model.centres = pool[_pivots(pool.float(), relevance.float(), count)]
     identity = torch.eye(len(model.centres)).to(pool)
     factor = torch.linalg.cholesky(similarity(model.centres, model.centres) + 1e-5 * identity)
     model.whitening = torch.linalg.solve_triangular(factor, identity, upper=False)
@@ -51,12 +55,12 @@ def _environments(
     return model.body(graph), graph.species, relevance.repeat_interleave(len(group.numbers))
 
 
-def _pivots(pool: Tensor, relevance: Tensor) -> list[int]:
+def _pivots(pool: Tensor, relevance: Tensor, count: int) -> list[int]:
     """Pivoted Cholesky: each next centre is the relevant environment explained worst so far."""
-    factor = pool.new_zeros(_CENTRES, len(pool))
+    factor = pool.new_zeros(count, len(pool))
     unexplained, chosen = torch.ones_like(relevance), list[int]()
     squares = (pool**2).sum(1)
-    while len(chosen) < _CENTRES and (score := unexplained * relevance).max() > 1e-4:
+    while len(chosen) < count and (score := unexplained * relevance).max() > 1e-4:
         pivot, done = int(score.argmax()), len(chosen)
         column = 1 / (1 + squares + squares[pivot] - 2 * (pool @ pool[pivot]))
         factor[done] = (column - factor[:done, pivot] @ factor[:done]) / unexplained[pivot].sqrt()

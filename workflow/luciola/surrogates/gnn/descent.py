@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from luciola.surrogates.gnn.checkpoint import Checkpoint
+from luciola.surrogates.checkpoint import Checkpoint
 from luciola.surrogates.gnn.observations import Group
 
 # The summed loss of some of a group's frames, differentiable in the parameters.

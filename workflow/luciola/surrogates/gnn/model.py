@@ -1,6 +1,9 @@
 """The GNN: a prior plus a linear readout of a network's invariants, with its uncertainty."""
 
 import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +16,7 @@ from luciola.errors import LuciolaError
 from luciola.settings.model import Surrogate
 from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.cluster import Cluster
-from luciola.structures.frame import Array
+from luciola.structures.frame import Array, Frame
 from luciola.structures.lattice import FREE, Lattice
 from luciola.surrogates.gnn.angular import angular_tables
 from luciola.surrogates.gnn.bands import FERMI_LEVELS, band_energies
@@ -30,6 +33,7 @@ _USUAL: dict[str, Any] = {"network": "compact", "uncertainty": "posterior", "rea
 # Prior spreads of the weights of element, two-body, descriptor, band and kernel features, then
 # the noises of energies (eV per √atom) and forces (eV/Å).
 START = (1.0, 0.1, 0.15, 0.3, 0.4, 0.01, 0.05)
+_DESCRIBED = ("spec", "body_trained_on", "kernel_length")
 _PAIRS_AT_ONCE = 20_000  # keeps a CPU's working set in its cache
 
 
@@ -44,10 +48,11 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def describe(cluster: Cluster, settings: Surrogate) -> dict[str, Any]:
+def describe(cluster: Cluster, settings: Surrogate, periodic: bool = False) -> dict[str, Any]:
     """All that fixes a model's shape. Only a model that has the same can warm-start a fit."""
     radii = dict(sorted(zip(cluster.numbers.tolist(), cluster.radii.tolist(), strict=True)))
     compact, sizes = settings.network == "compact", settings.sizes(settings.network)
+    periodic = periodic or cluster.substrate is not None
     return {
         "elements": list(radii),
         "radii": list(radii.values()),
@@ -56,8 +61,8 @@ def describe(cluster: Cluster, settings: Surrogate) -> dict[str, Any]:
         "blocks": sizes["blocks"],
         "channels": sizes["channels"],
         "cutoff": settings.cutoff or (None if compact else _NARA_CUTOFF),
-        "reach": _SLAB_REACH if cluster.substrate else _REACH,
-        "bands": settings.bands and compact and not cluster.substrate,
+        "reach": _SLAB_REACH if periodic else _REACH,
+        "bands": settings.bands and compact and not periodic,
     }
 
 
@@ -71,6 +76,7 @@ class GNN(nn.Module):
     The model is float64; `fast()` gives a float32 copy for relaxations.
     """
 
+    has_forces = True
     offsets: Tensor  # [species]
     shift: Tensor  # [invariants]
     scale: Tensor  # [invariants]
@@ -85,6 +91,7 @@ class GNN(nn.Module):
         self.spec = spec = _USUAL | spec
         self.compact = spec["network"] == "compact"
         self.body_trained_on = 0  # labels
+        self.kernel_length = 2.0  # in standard deviations of the descriptor
         radii = torch.tensor(spec["radii"], dtype=torch.float64)
         bonds = radii[:, None] + radii
         cutoffs = torch.maximum(spec["reach"] * bonds, bonds + 2.3)
@@ -213,7 +220,32 @@ class GNN(nn.Module):
             parts.append((energies + self.offset(numbers), descriptors, uncertainties, factors))
         names = ("energies", "descriptors", "uncertainties", "factors")
         columns = zip(names, zip(*parts, strict=True), strict=True)
-        return {name: torch.cat(column).cpu().numpy() for name, column in columns}
+        results = {name: torch.cat(column).cpu().numpy() for name, column in columns}
+        # Two relaxations into one minimum end at nearly the same energy.
+        return results | {
+            "fingerprints": np.nan_to_num(results["energies"] * 1e3)
+            .round()
+            .clip(-1e15, 1e15)
+            .astype(int)
+        }
+
+    def predict(self, frames: Sequence[Frame]) -> list[Frame]:
+        batches, results = defaultdict(list), list(frames)
+        for index, frame in enumerate(frames):
+            batches[frame.numbers.tobytes(), frame.cell.tobytes(), frame.pbc.tobytes()].append(
+                index
+            )
+        for members in batches.values():
+            first, positions = frames[members[0]], np.array([frames[i].positions for i in members])
+            lattice = Lattice(first.cell, first.pbc)
+            energies, forces = self.energy_and_forces(
+                first.numbers, self.tensor(positions), lattice
+            )
+            for index, energy, force in zip(
+                members, energies.tolist(), forces.cpu().numpy(), strict=True
+            ):
+                results[index] = replace(frames[index], energy=energy, forces=force)
+        return results
 
     def _novelty(self, features: Tensor, descriptors: Tensor) -> Tensor | float:
         """The variance of environments that no centre resembles, which no weight can express."""
@@ -230,9 +262,7 @@ class GNN(nn.Module):
 
     def save(self, path: Path) -> None:
         arrays = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
-        write_arrays(
-            path, "gnn", arrays, {"spec": self.spec, "body_trained_on": self.body_trained_on}
-        )
+        write_arrays(path, "gnn", arrays, {name: getattr(self, name) for name in _DESCRIBED})
 
     @classmethod
     def load(cls, path: Path, device: str = "auto") -> Self:
@@ -242,7 +272,8 @@ class GNN(nn.Module):
         for name, _ in list(model.named_buffers(recurse=False)):
             setattr(model, name, state[name])  # their sizes depend on the training set
         model.load_state_dict(state)
-        model.body_trained_on = meta["body_trained_on"]
+        for name in meta.keys() - {"spec"}:
+            setattr(model, name, meta[name])
         return model.to(choose_device(device))
 
 

@@ -38,8 +38,10 @@ class Group:
         return self.force_noise.isfinite()
 
 
-def group_frames(model: GNN, frames: Sequence[Frame], rng: Generator) -> list[Group]:
-    """Weigh labels by relevance: a search needs the low, nearly relaxed structures right."""
+def group_frames(
+    model: GNN, frames: Sequence[Frame], rng: Generator, focus: bool = True
+) -> list[Group]:
+    """`focus` weighs labels by relevance: a search needs the low, nearly relaxed ones right."""
     by_composition = defaultdict(list)
     for frame in frames:
         cell = frame.cell * frame.pbc[:, None]
@@ -53,7 +55,7 @@ def group_frames(model: GNN, frames: Sequence[Frame], rng: Generator) -> list[Gr
         energies = np.array([frame.energy for frame in members])
         excess = (energies - energies.min()) / (free.sum() * _WINDOW)
         strain = np.array([frame.rms_force for frame in members]) / _FORCE
-        noise = np.sqrt(1 + excess**2 + strain**2)
+        noise = np.sqrt(1 + focus * excess**2 + focus * strain**2)
         has_forces = np.array([frame.forces is not None for frame in members])
         forces = [np.zeros((atoms, 3)) if f.forces is None else f.forces for f in members]
         rows = _share_rows(noise, 3 * free.sum(), _ATOM_ROWS * len(members) / len(frames) / atoms)

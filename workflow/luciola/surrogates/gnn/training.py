@@ -3,6 +3,7 @@
 import copy
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,6 +20,7 @@ from luciola.surrogates.gnn.readout import offsets_for, solve_readout
 
 _GROWTH = 1.5  # of the labels, between two trainings of the compact body
 _BODY_RATE, _READOUT_RATE = 5e-3, 0.1  # the second in posterior standard deviations
+_KERNEL_LENGTHS = (2.0, 4.0, 8.0)
 _NARA_RATE = 1e-2
 _HELD_OUT = 1 / 6
 _HEAD_ATOMS = 200_000
@@ -50,7 +52,9 @@ def fit(
         return model
     due = len(labels) >= max(settings.train_body_from, _GROWTH * model.body_trained_on)
     if due or not model.compact or model.head:
-        training, validation = (group_frames(model, side, rng) for side in split(labels))
+        training, validation = (
+            group_frames(model, side, rng, settings.focus) for side in split(labels)
+        )
         steps = settings.sizes(model.spec["network"])["body_steps"]
         schedule = Schedule(steps, settings.early_stopping, int(rng.integers(2**62)), checkpoint)
         if not model.compact:
@@ -58,12 +62,13 @@ def fit(
         else:
             model = _with_readout(model, training, rng)
         if due and model.compact:
+            model = _with_better_kernel(model, training, validation, rng)
             model = _with_better_body(model, training, validation, schedule, rng)
             model.body_trained_on = len(labels)
         _train_head(model, training, validation, rng)
     if model.head and not model.compact:
         return model
-    return _with_readout(model, group_frames(model, labels, rng), rng)
+    return _with_readout(model, group_frames(model, labels, rng, settings.focus), rng)
 
 
 def _with_readout(model: GNN, groups: list[Group], rng: Generator) -> GNN:
@@ -77,10 +82,35 @@ def _with_readout(model: GNN, groups: list[Group], rng: Generator) -> GNN:
 def _errors(model: GNN, group: Group, frames: Tensor) -> tuple[Tensor, Tensor]:
     """Of energies [frames] and forces [frames, atoms, 3], differentiable in the parameters."""
     positions = group.positions[frames].to(model.weights.dtype).requires_grad_()
-    energies = model.binding(group.numbers, positions, group.lattice)
-    forces = -torch.autograd.grad(energies.sum(), positions, create_graph=True)[0]
+    energies, forces = model.binding(group.numbers, positions, group.lattice), 0 * positions
+    if group.has_forces[frames].any():
+        forces = -torch.autograd.grad(energies.sum(), positions, create_graph=True)[0]
     force_errors = (forces - group.forces[frames]) * group.has_forces[frames, None, None]
     return energies.double() + model.offset(group.numbers) - group.energies[frames], force_errors
+
+
+def _chi_squared(model: GNN, noises: Tensor, group: Group, frames: Tensor) -> Tensor:
+    energies, forces = _errors(model, group, frames)
+    return (energies / group.energy_noise[frames] / noises[0]).square().sum() + (
+        forces / group.force_noise[frames, None, None] / noises[1]
+    ).square().sum()
+
+
+def _likeliest(models: list[GNN], validation: list[Group]) -> GNN:
+    noises = models[0].amplitudes[-2:]
+    return min(models, key=lambda model: total(partial(_chi_squared, model, noises), validation))
+
+
+def _with_better_kernel(
+    model: GNN, training: list[Group], validation: list[Group], rng: Generator
+) -> GNN:
+    """A longer kernel suits data that ranges widely, and a shorter one a search's close cousins."""
+    trials = [model]
+    for length in sorted({*_KERNEL_LENGTHS} - {model.kernel_length}):
+        trial = copy.deepcopy(model)
+        trial.kernel_length = length
+        trials.append(_with_readout(trial, training, rng))
+    return _likeliest(trials, validation)
 
 
 def _with_better_body(
@@ -93,21 +123,14 @@ def _with_better_body(
     trial, noises = copy.deepcopy(model), model.amplitudes[-2:]
     drift = torch.zeros_like(model.weights)
 
-    def chi_squared(candidate: GNN, group: Group, frames: Tensor) -> Tensor:
-        energies, forces = _errors(candidate, group, frames)
-        return (energies / group.energy_noise[frames] / noises[0]).square().sum() + (
-            forces / group.force_noise[frames, None, None] / noises[1]
-        ).square().sum()
-
     def loss(group: Group, frames: Tensor) -> Tensor:
         trial.weights = model.weights + model.spread @ drift
-        return chi_squared(trial, group, frames)
+        return _chi_squared(trial, noises, group, frames)
 
     parts = [([*trial.body.parameters()], _BODY_RATE), ([drift], _READOUT_RATE)]
     descend(parts, loss, training, validation, schedule, model.spec)  # type: ignore[arg-type]
     trial.weights = model.weights
-    candidates = model, _with_readout(trial, training, rng)
-    return min(candidates, key=lambda c: total(lambda g, f: chi_squared(c, g, f), validation))
+    return _likeliest([model, _with_readout(trial, training, rng)], validation)
 
 
 def target_loss(model: GNN, group: Group, frames: Tensor) -> Tensor:

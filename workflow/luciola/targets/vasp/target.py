@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -67,6 +67,11 @@ class Vasp(program.Program):
         self.programs()
         if self.tags["ISPIN"] != 2 and self.system.spin:
             raise LuciolaError("system.spin: unpaired electrons need target.options.incar.ISPIN 2")
+
+    def for_atom(self, number: int) -> Self:
+        twin = super().for_atom(number)
+        twin.tags = self.tags | {"ISPIN": 2}
+        return twin
 
     def programs(self) -> list[list[str]]:
         return [self._command()]

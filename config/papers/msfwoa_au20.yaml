@@ -1,0 +1,13 @@
+# The Au20 study of doi:10.1186/s13065-024-01127-0. docs/coulomb.md says where its data is published.
+name: Au20, MSFWOA-LightGBM
+system:
+  formula: Au20
+target:
+  calculator: none
+data: [Au20_OPT_1000] # or give the folder with --data
+surrogate:
+  tuning: {whales: 6, iterations: 5, folds: 2} # the budget of each tuner, in each fold
+validation:
+  models: [msfwoa, woa, grey_wolf, bayesian, lightgbm, random_forest, gbdt, xgboost, gnn]
+  splits: [random, twins]
+  folds: 10

@@ -1,0 +1,21 @@
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - ase>=3.25
+  - h5py>=3.11
+  - matplotlib-base>=3.8
+  - numpy>=2
+  - psutil>=6
+  - pydantic>=2.9
+  - pyyaml>=6
+  - scipy>=1.14
+  - spglib>=2.7
+  - e3nn>=0.5
+  - pytorch>=2.6
+  - mpi4py
+  - lightgbm>=4
+  - pymatgen>=2025
+  - ripser>=0.6
+  - scikit-learn>=1.5
+  - py-xgboost-cpu>=2

@@ -1,0 +1,59 @@
+"""A campaign's `data`, sorted into the target's own level of theory and foreign ones."""
+
+from dataclasses import dataclass, replace
+
+from ase.symbols import Symbols
+
+from luciola.errors import LuciolaError
+from luciola.settings import Settings
+from luciola.store.readers.dataset import read_dataset
+from luciola.store.readers.labels import Keys
+from luciola.store.theory import difference, first_conflict
+from luciola.structures.frame import Frame
+from luciola.surrogates.models import for_training
+
+OWN, FOREIGN = "data", "foreign"  # purposes
+
+
+@dataclass(frozen=True)
+class Earlier:
+    frames: list[Frame]
+    account: str
+
+
+def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier:
+    frames, places, lines, seen = list[Frame](), list[str](), list[str](), set[object]()
+    for source in settings.data:
+        try:
+            data = read_dataset([source.path], Keys(source.energy_key, source.forces_key))
+        except LuciolaError as error:
+            raise LuciolaError(f"data: {error}") from None
+        reasons = {name: difference(theory, name) for name in {f.theory for f in data.frames}}
+        strangers, first = set[int](), len(frames)
+        for index, frame in enumerate(data.frames):
+            if extra := set(frame.numbers.tolist()) - elements:
+                strangers |= extra
+            elif (origin := (data.origins[index][0].resolve(), data.origins[index][1])) not in seen:
+                seen.add(origin)
+                own = source.same_theory or not reasons[frame.theory]
+                frames.append(replace(for_training(frame), purpose=OWN if own else FOREIGN))
+                places.append(data.place(index))
+        used, foreign = len(frames) - first, [f for f in frames[first:] if f.purpose == FOREIGN]
+        line = f"{source.path}: {data.summary()}"
+        if used < len(data.frames):
+            why = f"they hold {Symbols(sorted(strangers))}, or " * bool(strangers)
+            line += f"; {len(data.frames) - used} are not used, since {why}another entry has them"
+        if foreign and not settings.validation.models:
+            line += (
+                f"; {len(foreign)} are foreign ({reasons[foreign[0].theory]}), and only guide the "
+                "search until it has labels of its own. `same_theory: true` would declare them "
+                "the target's"
+            )
+        lines.append(line + data.left_out())
+    if settings.data and not frames:
+        raise LuciolaError("data: no frame suits this system\n" + "\n".join(lines))
+    foreign_at = [index for index, frame in enumerate(frames) if frame.purpose == FOREIGN]
+    if conflict := first_conflict([frames[index] for index in foreign_at]):
+        a, b = (places[foreign_at[index]] for index in conflict[:2])
+        raise LuciolaError(f"data: {a} and {b} may be of different levels of theory: {conflict[2]}")
+    return Earlier(frames, "\n".join(lines))

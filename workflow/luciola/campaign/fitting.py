@@ -1,0 +1,124 @@
+"""The commands `fit`, `predict` and `barcode`: models without the loop."""
+
+import json
+from collections.abc import Sequence
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from luciola.errors import LuciolaError
+from luciola.report.accuracy import errors, in_words, parity_plot
+from luciola.settings.model import Surrogate
+from luciola.store.atomic import write_atomically
+from luciola.store.convert import check_output, protect_inputs, write_output
+from luciola.store.readers.dataset import Dataset, read_dataset, some
+from luciola.store.readers.labels import Keys
+from luciola.store.theory import first_conflict
+from luciola.structures.boxes import unboxed
+from luciola.structures.frame import Array, Frame
+from luciola.structures.twins import held_out
+from luciola.surrogates import models, topology
+
+_HELD_OUT = 0.2
+
+
+def fit(
+    inputs: Sequence[Path],
+    output: Path,
+    settings: Surrogate,
+    keys: Keys,
+    same_theory: bool,
+    seed: int,
+) -> str:
+    """Measure the errors on a fifth of the data, then fit all of it."""
+    data, rng = read_dataset(inputs, keys), np.random.default_rng(seed)
+    protect_inputs(data, output)
+    if output.is_dir():
+        raise LuciolaError(f"{output} is a folder; name a file for the model")
+    if not same_theory and (conflict := first_conflict(data.frames)):
+        raise LuciolaError(
+            f"{data.place(conflict[0])} and {data.place(conflict[1])} may be of different levels "
+            f"of theory: {conflict[2]}. If they are not, add --same-theory"
+        )
+    labels = [models.for_training(frame) for frame in data.frames]
+    held = held_out(labels, _HELD_OUT, rng)
+    if not held.any():
+        raise LuciolaError(f"{data.summary()} are too few distinct structures to hold any out")
+    training, testing = (list(compress(labels, side)) for side in (~held, held))
+    if settings.model == "coulomb":  # it knows only the sizes that it has seen
+        sizes = {len(frame.numbers) for frame in training}
+        testing = [frame for frame in testing if len(frame.numbers) in sizes]
+    elements = {z for frame in training for z in frame.numbers.tolist()}
+    testing = [frame for frame in testing if elements.issuperset(frame.numbers.tolist())]
+
+    checkpoint, atoms = (
+        output.with_name(f"{output.name}.partial"),
+        models.given_atom_energies(settings),
+    )
+    start = models.load_model(settings.file, settings.device) if settings.file else None
+    model = models.fit_model(start, training, settings, rng, checkpoint, atom_energies=atoms)
+    compared = _compared(testing, models.predict(model, testing)) if testing else {}
+    everything = len(model.spec["elements"]) == len({z for f in labels for z in f.numbers.tolist()})
+    start = model if everything else start
+    models.fit_model(start, labels, settings, rng, checkpoint, atom_energies=atoms).save(output)
+    checkpoint.unlink(missing_ok=True)
+
+    numbers = {name: errors(*pair) for name, pair in compared.items()}
+    lines = [f"Read {data.summary()}.", f"Errors on {some(len(testing), 'held-out frame')}:"]
+    lines += [f"  {name}: {in_words(row)}" for name, row in numbers.items()]
+    lines += [f"The model, fitted to all frames, is {output}"]
+    if compared:
+        plot = output.with_name(f"{output.name}.parity.png")
+        write_atomically(plot, parity_plot(compared))
+        write_atomically(
+            output.with_name(f"{output.name}.errors.json"), json.dumps(numbers, indent=2)
+        )
+        lines += [f"The parity plot is {plot}"]
+    return "\n".join(lines) + data.left_out()
+
+
+def _compared(labels: list[Frame], predictions: list[Frame]) -> dict[str, tuple[Array, Array]]:
+    sizes = np.array([len(frame.numbers) for frame in labels])
+    true, predicted = (np.array([frame.energy for frame in side]) for side in (labels, predictions))
+    pairs = {
+        "energy (eV)": (true, predicted),
+        "energy (eV/atom)": (true / sizes, predicted / sizes),
+    }
+    both = zip(labels, predictions, strict=True)
+    if forces := [
+        (a.forces, b.forces) for a, b in both if a.forces is not None and b.forces is not None
+    ]:
+        true, predicted = (np.concatenate(side).ravel() for side in zip(*forces, strict=True))
+        pairs["forces (eV/Å)"] = true, predicted
+    return pairs
+
+
+def _all_structures(inputs: Sequence[Path], output: Path) -> Dataset:
+    """A frame left out would shift those after it, and the output could not be matched up."""
+    data = read_dataset(inputs, None)
+    protect_inputs(data, output)
+    if data.rejected or data.unreadable:
+        raise LuciolaError(f"not every frame can be read, so nothing was written{data.left_out()}")
+    return data
+
+
+def predict(model: Path, inputs: Sequence[Path], output: Path) -> str:
+    check_output(output)
+    if output.exists() and output.samefile(model):
+        raise LuciolaError(f"{output} is the model; choose another output")
+    data = _all_structures(inputs, output)
+    write_output(output, models.predict(models.load_model(model), data.frames))
+    return f"Wrote predictions for {some(len(data.frames), 'frame')} to {output}{data.left_out()}"
+
+
+def barcode(path: Path, output: Path, reach: float) -> str:
+    from luciola.report.barcode import barcode_plot
+
+    frame = unboxed(_all_structures([path], output).frames[0])
+    if frame.pbc.any() or len(frame.numbers) > topology.MAX_ATOMS:
+        raise LuciolaError(f"barcodes are for free clusters of up to {topology.MAX_ATOMS} atoms")
+    if output.suffix.lower() != ".png":
+        raise LuciolaError(f"the name of the output, {output}, must end in .png")
+    write_atomically(output, barcode_plot(topology.barcodes(frame.positions, reach), reach))
+    return f"The barcodes of the first frame are in {output}"

@@ -1,0 +1,160 @@
+"""The steps `validation_run` and `validation`: models cross-validated on the campaign's data."""
+
+import hashlib
+import json
+from itertools import compress, product
+from typing import Any
+
+import numpy as np
+
+from luciola.campaign.folder import VALIDATION_MARK, VALIDATION_RESULTS, VALIDATION_RUN
+from luciola.campaign.state import Campaign
+from luciola.errors import LuciolaError
+from luciola.settings.model import Surrogate
+from luciola.store.atomic import write_atomically
+from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.structures.frame import Array, Frame
+from luciola.structures.twins import folds, twin_groups
+from luciola.surrogates.energy_model import EnergyModel, features_of
+from luciola.surrogates.models import fit_model
+
+_PLAIN = {"tent_map": False, "cosine_factor": False, "inertia_weight": False}
+_TUNERS: dict[str, dict[str, Any]] = {
+    "msfwoa": {"method": "whale"},
+    "woa": {"method": "whale", **_PLAIN},
+    "grey_wolf": {"method": "grey_wolf"},
+    "bayesian": {"method": "bayesian"},
+}
+
+
+def sorted_out(campaign: Campaign) -> tuple[list[Frame], list[Frame]]:
+    """The structures that are used, and the outliers."""
+    frames, settings = campaign.data, campaign.settings.validation
+    if len({frame.purpose for frame in frames}) > 1:
+        raise LuciolaError("data: only some of it is declared to be of one level of theory")
+    energies = np.array([frame.energy / len(frame.numbers) for frame in frames])
+    far = np.abs(energies - np.median(energies)) > settings.outliers * energies.std()
+    if (~far).sum() < 2 * settings.folds:
+        raise LuciolaError(
+            f"data: {(~far).sum()} structures are too few for {settings.folds} folds"
+        )
+    return list(compress(frames, ~far)), list(compress(frames, far))
+
+
+def run_files(campaign: Campaign) -> dict[tuple[str, str], str]:
+    """By model and split. Their folder is named after all that a run depends on."""
+    settings, digest = campaign.settings, hashlib.sha256()
+    parts = {"surrogate": True, "seed": True, "validation": {"folds", "outliers"}}
+    digest.update(settings.model_dump_json(include=parts).encode())  # type: ignore[arg-type]
+    for frame in campaign.data:
+        digest.update(frame.positions.tobytes() + np.float64(frame.energy).tobytes())
+    key = digest.hexdigest()[:12]
+    runs = product(settings.validation.models, settings.validation.splits)
+    return {(m, s): VALIDATION_RUN.format(key=key, model=m, split=s) for m, s in runs}
+
+
+def mark(campaign: Campaign) -> str:
+    """A file that exists while results/ shows just these runs."""
+    names = "".join(run_files(campaign).values())
+    return VALIDATION_MARK.format(key=hashlib.sha256(names.encode()).hexdigest()[:12])
+
+
+def _library_regressor(name: str) -> Any:
+    """With its library's own defaults."""
+    if name == "lightgbm":
+        from lightgbm import LGBMRegressor
+
+        return LGBMRegressor(verbosity=-1)
+    if name == "xgboost":
+        from xgboost import XGBRegressor
+
+        return XGBRegressor()
+    from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+
+    return (GradientBoostingRegressor if name == "gbdt" else RandomForestRegressor)(random_state=0)
+
+
+def _settings_of(name: str, settings: Surrogate) -> Surrogate:
+    if name == "gnn":
+        return settings.model_copy(update={"model": "gnn", "focus": False})
+    tuning = settings.tuning.model_copy(update=_TUNERS[name])
+    return settings.model_copy(
+        update={"model": "coulomb", "regressor": "boosted", "tuning": tuning}
+    )
+
+
+def validation_run(campaign: Campaign, name: str, split: str) -> None:
+    """One model through all folds. A tuner sees only the fold's training labels."""
+    settings, frames = campaign.settings, sorted_out(campaign)[0]
+    path = campaign.folder.root / run_files(campaign)[name, split]
+    groups = twin_groups(frames) if split == "twins" else np.arange(len(frames))
+    fold = folds(groups, settings.validation.folds, campaign.rng(0, split))
+    energies, sizes = (
+        np.array(column)
+        for column in zip(*((f.energy, len(f.numbers)) for f in frames), strict=True)
+    )
+    results: dict[str, Array] = {"predicted": 0 * energies}
+    if name != "gnn":
+        spec = {"model": "coulomb", "topology": {}, "sizes": np.unique(sizes).tolist()}
+        results["features"] = features = features_of(spec | {"elements": [*range(119)]}, frames)
+    for number in np.unique(fold).tolist():
+        held = fold == number
+        if name == "gnn" or name in _TUNERS:
+            training, rng = list(compress(frames, ~held)), campaign.rng(number, "validation")
+            checkpoint = path.with_suffix(f".{number}.partial")
+            model = fit_model(
+                None, training, _settings_of(name, settings.surrogate), rng, checkpoint
+            )
+            predicted = np.array([frame.energy for frame in model.predict(frames)])
+            if isinstance(model, EnergyModel):
+                shap = model.regressor.shap_values(features[held])[:, :-1]  # type: ignore[attr-defined]
+                results.setdefault("shap", 0 * features)[held] = shap * sizes[held, None]
+        else:
+            # Centred, since single precision cannot hold a total energy.
+            mean = (energies / sizes)[~held].mean()
+            regressor = _library_regressor(name).fit(
+                features[~held], (energies - mean * sizes)[~held]
+            )
+            predicted = regressor.predict(features) + mean * sizes
+        results["predicted"][held] = predicted[held]
+        results.setdefault("fitted", np.where(held, np.nan, predicted))
+    write_arrays(path, "validation", results)
+    for checkpoint in path.parent.glob(f"{path.stem}.*.partial"):
+        checkpoint.unlink()
+
+
+def validation(campaign: Campaign) -> None:
+    """The figure, its numbers, and the lowest structure of the data."""
+    from pymatgen.core import Molecule
+    from pymatgen.symmetry.analyzer import PointGroupAnalyzer
+
+    from luciola.report.accuracy import errors
+    from luciola.report.validation import validation_figure
+    from luciola.store.extxyz import write_extxyz
+
+    root, (frames, outliers) = campaign.folder.root, sorted_out(campaign)
+    runs = {
+        run: read_arrays(root / name, "validation")[0] for run, name in run_files(campaign).items()
+    }
+    energies, lowest = (
+        np.array([f.energy for f in frames]),
+        min(frames, key=lambda f: f.energy / len(f.numbers)),
+    )
+    molecule = Molecule(lowest.numbers.tolist(), lowest.positions.tolist())
+    numbers = {
+        "structures": len(frames),
+        "outliers": [frame.energy for frame in outliers],
+        "lowest_energy": lowest.energy,
+        "lowest_point_group": PointGroupAnalyzer(molecule).sch_symbol,
+        "errors": [
+            {"model": name, "split": split, **errors(energies, run["predicted"])}
+            for (name, split), run in runs.items()
+        ],
+    }
+    figure = validation_figure(energies, np.array(numbers["outliers"]), runs)
+    for old in root.glob(VALIDATION_MARK.format(key="*")):
+        old.unlink()
+    write_extxyz(root / VALIDATION_RESULTS["lowest"], [lowest])
+    write_atomically(root / VALIDATION_RESULTS["figure"], figure)
+    write_atomically(root / VALIDATION_RESULTS["numbers"], json.dumps(numbers, indent=2) + "\n")
+    write_atomically(root / mark(campaign), "")

@@ -1,0 +1,67 @@
+"""Particle swarm optimisation. The same swarm flies on a surrogate, or on the target itself."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from luciola.settings.model import Search
+from luciola.structures.alignment import matched
+from luciola.structures.cluster import Cluster
+from luciola.structures.conditioning import condition
+from luciola.structures.crystals import lattice_cut
+from luciola.structures.frame import Array
+
+
+def lattice_starts(cluster: Cluster, count: int, rng: Generator) -> Array:
+    starts = [lattice_cut(cluster, rng) for _ in range(count)]
+    return condition(cluster, np.array(starts)) if count else np.zeros((0, len(cluster), 3))
+
+
+@dataclass(frozen=True)
+class Swarm:
+    positions: Array  # [particles, atoms, 3]
+    velocities: Array
+    own_best: Array  # each particle's lowest structure so far
+    own_lowest: Array  # [particles] and its energy
+
+    @classmethod
+    def at(cls, positions: Array, rng: Generator) -> Self:
+        """Already moving a little, or the best particle would only repeat itself."""
+        velocities = rng.uniform(-0.3, 0.3, positions.shape)
+        return cls(positions, velocities, positions, np.full(len(positions), np.inf))
+
+    def told(self, positions: Array, energies: Array) -> Self:
+        """Where the particles have ended up after any relaxation; infinite if one has failed."""
+        better = energies < self.own_lowest
+        own_best = np.where(better[:, None, None], positions, self.own_best)
+        return replace(
+            self,
+            positions=positions,
+            own_best=own_best,
+            own_lowest=np.minimum(energies, self.own_lowest),
+        )
+
+    def advanced(
+        self, cluster: Cluster, settings: Search, progress: float, afresh: Array, rng: Generator
+    ) -> Self:
+        """v ← w v + c₁ r₁ (swarm's best − x) + c₂ r₂ (own best − x), and x ← x + v.
+
+        The inertia w halves after two thirds of the generations. Particles `afresh` start anew.
+        """
+        leader = self.own_best[self.own_lowest.argmin()]
+        pulls = [
+            [matched(cluster, x, goal) - x for x, goal in zip(self.positions, goals, strict=True)]
+            for goals in ([leader] * len(self.positions), self.own_best)
+        ]
+        inertia = settings.inertia / (2 if progress > 2 / 3 else 1)
+        velocities = inertia * self.velocities + (
+            settings.acceleration * rng.random(np.shape(pulls)) * pulls
+        ).sum(0)
+        velocities = (
+            velocities.clip(-settings.top_speed, settings.top_speed) * cluster.free[:, None]
+        )
+        positions = self.positions + velocities
+        positions[afresh] = lattice_starts(cluster, afresh.sum(), rng)
+        return replace(self, positions=condition(cluster, positions), velocities=velocities)

@@ -1,0 +1,81 @@
+"""Finds the energy and the forces among a frame's keys."""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from luciola.structures.frame import Array
+
+_SOURCE = r"(?:(?:ref|dft|qm|vasp|pbe|target|true|total|tot|potential)[_-]?)*"
+_FREE_ENERGY = re.compile(rf"{_SOURCE}free_?energy", re.IGNORECASE)
+_ENERGY = re.compile(
+    rf"{_SOURCE}(?:energy|e|etot|epot|toten){_SOURCE}|energy_{_SOURCE}", re.IGNORECASE
+)
+_FORCES = re.compile(rf"{_SOURCE}forces?|forces?_{_SOURCE}", re.IGNORECASE)
+_LIKE_FORCES = re.compile("force|gradient", re.IGNORECASE)
+
+
+class UnusableError(Exception):
+    """Why a frame is rejected."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The user's own names, where the usual ones will not do."""
+
+    energy: str | None = None
+    forces: str | None = None
+
+
+@lru_cache(64)
+def _named(keys: tuple[str, ...], pattern: re.Pattern[str]) -> list[str]:
+    return [key for key in keys if pattern.fullmatch(key)]
+
+
+def number(text: Any) -> float:
+    try:
+        return float(text)
+    except (TypeError, ValueError):
+        raise UnusableError(f"{str(text)[:40]!r} is not a number") from None
+
+
+def _agreed(values: Mapping[str, Any], names: list[str], kind: str) -> Any:
+    """Several names may hold one label, but nothing tells a label from a model's prediction."""
+    first, *others = (values[name] for name in names)
+    if not all(np.allclose(first, other, rtol=0, atol=1e-6) for other in others):
+        raise UnusableError(f"{' and '.join(names)} differ; choose one as the {kind} key")
+    return first
+
+
+def energy_in(info: Mapping[str, Any], arrays: Collection[str], keys: Keys) -> float:
+    """The free energy if there is one, since the forces belong to that."""
+    names = [keys.energy] if keys.energy else _named(tuple(info), _ENERGY)
+    if len(names) > 1:
+        _agreed({name: number(info[name]) for name in names}, names, "energy")
+    names = (not keys.energy and _named(tuple(info), _FREE_ENERGY)) or names
+    if not names or names[0] not in info:
+        found = ", ".join([*info, *arrays]) or "none"
+        raise UnusableError(f"it has no {keys.energy or 'energy'}; its keys are: {found}")
+    energy = _agreed({name: number(info[name]) for name in names}, names, "energy")
+    if not math.isfinite(energy):
+        raise UnusableError(f"its {names[0]} is {energy}")
+    return energy
+
+
+def forces_in(arrays: Mapping[str, Array], keys: Keys) -> Array | None:
+    names = [keys.forces] if keys.forces else _named(tuple(arrays), _FORCES)
+    if keys.forces and keys.forces not in arrays:
+        raise UnusableError(f"it has no {keys.forces}; its columns are: {', '.join(arrays)}")
+    if not names:
+        if unread := [name for name in arrays if _LIKE_FORCES.search(name)]:
+            raise UnusableError(f"`{unread[0]}` is no usual name; give it as the forces key")
+        return None
+    forces = np.asarray(_agreed(arrays, names, "forces"), float)
+    if forces.ndim != 2 or forces.shape[1] != 3 or not np.isfinite(forces).all():
+        raise UnusableError(f"its {names[0]} are not three finite numbers for each atom")
+    return forces

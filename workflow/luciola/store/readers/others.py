@@ -1,0 +1,76 @@
+"""ASE's trajectories and databases, and the rows of the published lithium set."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms
+from ase.constraints import FixAtoms
+
+from luciola.store.readers.labels import Keys, UnusableError, number
+from luciola.store.readers.records import rejected, to_frame
+from luciola.structures.frame import Frame
+
+_BINDING = json.dumps({"code": "lithium rows", "zero": "isolated atoms"})
+
+
+def read_ase(path: Path, keys: Keys | None) -> Iterator[Frame]:
+    import ase.db
+    import ase.io
+
+    if path.suffix.lower() == ".db":
+        for row in ase.db.connect(path, type="db", use_lock_file=False).select():
+            atoms = row.toatoms()
+            atoms.info |= {**row.key_value_pairs, **row.data}
+            yield _frame(atoms, keys)
+    else:
+        for atoms in ase.io.iread(path, do_not_split_by_at_sign=True):
+            yield _frame(atoms, keys)
+
+
+def _frame(atoms: Atoms, keys: Keys | None) -> Frame:
+    # The stored results, since `get_forces` zeroes those on fixed atoms.
+    values = {**atoms.info, **atoms.arrays, **(atoms.calc.results if atoms.calc else {})}
+    arrays = {k: np.asarray(v) for k, v in values.items() if np.shape(v) == (len(atoms), 3)}
+    fixed = np.zeros(len(atoms), bool)
+    for constraint in atoms.constraints:
+        if isinstance(constraint, FixAtoms):
+            fixed[constraint.index] = True
+    structure = {"numbers": atoms.numbers, "positions": arrays.pop("positions")}
+    structure |= {
+        "cell": atoms.cell.array,
+        "pbc": atoms.pbc,
+        "fixed": fixed if fixed.any() else None,
+    }
+    try:
+        return to_frame(
+            structure, {k: v for k, v in values.items() if np.ndim(v) == 0}, arrays, keys
+        )
+    except UnusableError as error:
+        return rejected(error)
+
+
+def read_lithium_rows(lines: Iterable[str]) -> Iterator[Frame]:
+    """Each row is n, then 3n coordinates, then the binding energy in eV per atom."""
+    begun = False
+    for line in lines:
+        words = re.findall(r'[^\s,;"]+', line)
+        begun = begun or bool(
+            words and re.fullmatch(r"\d+(\.0*(e\+\d+)?)?", words[0]) and len(words) > 4
+        )
+        if not (words and begun):  # a title, a header or an empty row
+            continue
+        try:
+            count, *values = map(number, words)
+            if len(values) != 3 * count + 1 or not np.isfinite(values).all() or count < 1:
+                raise UnusableError(
+                    f"{count:g} atoms need {3 * count + 1:g} finite numbers, not {len(values)}"
+                )
+            positions = np.reshape(values[:-1], (-1, 3))
+            yield Frame(
+                np.full(len(positions), 3), positions, energy=count * values[-1], theory=_BINDING
+            )
+        except UnusableError as error:
+            yield rejected(error)

@@ -1,0 +1,46 @@
+"""Starts that are cut from body-centred and close-packed crystals."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial.transform import Rotation
+
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import Array
+from luciola.structures.generation import uniform_start
+
+_ROOT3 = 3**0.5
+# Cell vectors and sites, for nearest neighbours one unit apart.
+_CRYSTALS = {
+    "bcc": ((1 - 2 * np.eye(3)) / _ROOT3, [[0, 0, 0]]),
+    "fcc": ((1 - np.eye(3)) / 2**0.5, [[0, 0, 0]]),
+    "hcp": (
+        np.array([[1, 0, 0], [0.5, _ROOT3 / 2, 0], [0, 0, (8 / 3) ** 0.5]]),
+        [[0, 0, 0], [1 / 3, 1 / 3, 0.5]],
+    ),
+}
+
+
+@cache
+def _points(name: str, atoms: int) -> Array:
+    vectors, sites = _CRYSTALS[name]
+    reach = round(1.3 * atoms ** (1 / 3)) + 1
+    cells = np.array([*product(range(-reach, reach + 1), repeat=3)])
+    return (cells[:, None] + sites).reshape(-1, 3) @ vectors
+
+
+def lattice_cut(cluster: Cluster, rng: Generator) -> Array:
+    """The sites in a rough, random ellipsoid. A substrate dictates its own registry instead."""
+    if cluster.substrate:
+        return uniform_start(cluster, rng)
+    points = _points(str(rng.choice([*_CRYSTALS])), len(cluster)) + rng.uniform(-0.5, 0.5, 3)
+    radii = np.linalg.norm(
+        Rotation.random(rng=rng).apply(points) * rng.uniform(0.75, 1.33, 3), axis=1
+    )
+    inside = np.argsort(radii + rng.normal(0, 0.1, len(points)))[: len(cluster)]
+    # A metal's bonds are up to a fifth longer than covalent radii say.
+    return cluster.shaken(
+        points[rng.permutation(inside)] * cluster.bond * rng.uniform(1, 1.2), 0.02, rng
+    )

@@ -1,0 +1,108 @@
+"""Any model: opening one, fitting one, and its predictions for any frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Union
+
+import numpy as np
+from ase.data import atomic_numbers
+from numpy.random import Generator
+
+from luciola.errors import LuciolaError
+from luciola.settings.model import Surrogate
+from luciola.settings.system import HEAVIEST_ELEMENT, MAX_ELEMENTS, MAX_SLAB_ATOMS
+from luciola.store.hdf5 import kind_of
+from luciola.structures.boxes import unboxed
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import Frame
+from luciola.surrogates.energy_model import KIND, EnergyModel, fit_energy_model
+
+if TYPE_CHECKING:  # torch takes seconds to import, and trees do without it
+    from luciola.surrogates.gnn.model import GNN
+
+Model = Union["GNN", EnergyModel]
+KINDS = ("gnn", KIND)
+PREDICTED = '{"code": "a Luciola model"}'  # so that no prediction passes for the target's label
+
+
+def model_kind(path: Path) -> str:
+    if (kind := kind_of(path)) not in KINDS:
+        raise LuciolaError(f"{path} is not a Luciola model")
+    return kind
+
+
+def load_model(path: Path, device: str = "auto") -> Model:
+    if model_kind(path) == KIND:
+        return EnergyModel.load(path)
+    from luciola.surrogates.gnn.model import GNN
+
+    return GNN.load(path, device)
+
+
+def _require_size(frame: Frame) -> None:
+    if not 1 <= len(frame.numbers) <= MAX_SLAB_ATOMS:
+        raise LuciolaError(f"models take 1 to {MAX_SLAB_ATOMS} atoms, not {len(frame.numbers)}")
+
+
+def for_training(frame: Frame) -> Frame:
+    """Out of any box, and with its atoms in order, so that frames of one formula form a batch."""
+    _require_size(frame)
+    frame, order = unboxed(frame), np.argsort(frame.numbers, kind="stable")
+    arrays = {name: getattr(frame, name) for name in ("numbers", "positions", "forces", "fixed")}
+    return replace(frame, **{name: a[order] for name, a in arrays.items() if a is not None})
+
+
+def fit_model(
+    start: Model | None,
+    labels: Sequence[Frame],
+    settings: Surrogate,
+    rng: Generator,
+    checkpoint: Path | None = None,
+    cluster: Cluster | None = None,
+    atom_energies: Mapping[int, float] | None = None,
+) -> Model:
+    """`start` is a warm start. A campaign's `cluster` gives elements and radii."""
+    if isinstance(start, EnergyModel) or (start is None and settings.model != "gnn"):
+        return fit_energy_model(start, labels, settings, rng, checkpoint, atom_energies)
+    from luciola.surrogates.gnn.model import GNN, choose_device, describe
+    from luciola.surrogates.gnn.training import fit
+
+    if start is None:
+        periodic = cluster is None and any(frame.pbc.any() for frame in labels)
+        spec = describe(cluster or Cluster.of(_elements(labels)), settings, periodic)
+        start = GNN(spec).to(choose_device(settings.device))
+    return fit(start, labels, settings, rng, checkpoint)
+
+
+def _elements(labels: Sequence[Frame]) -> list[int]:
+    elements = np.unique(np.concatenate([frame.numbers for frame in labels])).tolist()
+    if len(elements) > MAX_ELEMENTS or elements[-1] > HEAVIEST_ELEMENT:
+        raise LuciolaError(f"the GNN takes up to {MAX_ELEMENTS} elements, from H to Cm")
+    return elements
+
+
+def given_atom_energies(settings: Surrogate) -> dict[int, float]:
+    return {atomic_numbers[symbol]: energy for symbol, energy in settings.atom_energies.items()}
+
+
+def predict(model: Model, frames: Sequence[Frame]) -> list[Frame]:
+    """The same structures, with the model's energy and forces in place of any label."""
+    for frame in frames:
+        _require_size(frame)
+    results = model.predict([unboxed(frame) for frame in frames])
+    return [
+        Frame(
+            f.numbers,
+            f.positions,
+            f.cell,
+            f.pbc,
+            f.fixed,
+            r.energy,
+            r.forces,
+            f.charge,
+            purpose="prediction",
+            theory=PREDICTED,
+        )
+        for f, r in zip(frames, results, strict=True)
+    ]

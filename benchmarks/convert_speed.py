@@ -28,11 +28,8 @@ def main() -> None:
             ]
             start = time.perf_counter()
             usage = os.wait4(os.posix_spawn(sys.executable, words, os.environ), 0)[2]
-            print(
-                f"  {time.perf_counter() - start:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} CPU s), "
-                f"{usage.ru_maxrss / 1e6:.2f} GB",
-                flush=True,
-            )
+            wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+            print(f"  {wall:.1f} s ({cpu:.1f} CPU s), {usage.ru_maxrss / 1e6:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":

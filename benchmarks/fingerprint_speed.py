@@ -1,4 +1,4 @@
-"""Topological fingerprints beside ripser's own time. On MPI ranks, only the fingerprints' wall time.
+"""Topological fingerprints beside ripser's own time. On MPI ranks, only the fingerprints.
 
 LUCIOLA_RANKS=2 mpiexec -n 2 python benchmarks/fingerprint_speed.py
 """

@@ -1,7 +1,7 @@
 """The topology paper's tables and figures, from a finished campaign of studies/li20_xtb.yaml.
 
-`models` repeats its table 1 and figures 4 and 5 on the campaign's Li3–10 structures, of which 30% of
-the relaxations are held out. `calls` compares the three ways to search Li20.
+`models` repeats its table 1 and figures 4 and 5 on the campaign's Li3–10 structures, with 30%
+of the relaxations held out. `calls` compares the three ways to search Li20.
 """
 
 import argparse

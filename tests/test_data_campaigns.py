@@ -13,6 +13,7 @@ from matplotlib.image import imread
 from helpers import ROOT, campaign_in, cluster_of, emt_label, emt_relaxed, labels_of, small_config
 from luciola.campaign import learning
 from luciola.campaign.driver import check
+from luciola.campaign.labelling import collect, label
 from luciola.campaign.planning import seed
 from luciola.errors import LuciolaError
 from luciola.search.swarm import Swarm, lattice_starts
@@ -31,7 +32,7 @@ def trainings(monkeypatch):
     seen, fit = [], learning.fit_model
 
     def watched(start, labels, *rest):
-        seen.append(Counter(label.purpose for label in labels))
+        seen.append(Counter([frame.purpose for frame in labels] + ["warm start"] * bool(start)))
         return fit(start, labels, *rest)
 
     monkeypatch.setattr(learning, "fit_model", watched)
@@ -46,6 +47,7 @@ def test_foreign_data_guides_the_first_round_and_is_never_mixed_in_or_reported(t
         "8 are foreign" in campaign.earlier.account and "they hold Au" in campaign.earlier.account
     )
     assert trainings[0] == {"foreign": 8} and not any("foreign" in seen for seen in trainings[1:])
+    assert ["warm start" in seen for seen in trainings[1:3]] == [False, True]
     assert summary["best_energy"] > 0 and summary["progress"][0]["stage"] == "search"
 
 
@@ -57,7 +59,7 @@ def test_data_is_the_targets_own_if_its_record_matches_or_the_user_says_so(tmp_p
     config["data"] = ["../first", {"path": "../bare.extxyz", "same_theory": True}]
     small_config(tmp_path / "second")
     assert finished(tmp_path / "second", config)[1]["data"] == {"data": 5}
-    assert trainings[-1] == {"data": 5, "search": 3}
+    assert trainings[-1] == {"data": 5, "search": 3, "warm start": 1}
 
     config["target"] = {"calculator": "emt"}
     assert (
@@ -157,6 +159,23 @@ def test_an_energy_only_model_runs_with_the_default_search_and_ends_verified(tmp
         small_config(tmp_path, "Cu4", 60, surrogate={"model": model}, budget={"search_rounds": 2}),
     )[1]
     assert summary["best_converged"] and summary["failed_calls"] == 0
+
+
+def test_a_lost_job_is_charged_one_call_however_many_structures_it_held(tmp_path):
+    config = small_config(tmp_path, selection={"initial": 6})
+    config["target"]["structures_per_job"] = 6
+    campaign = campaign_in(tmp_path, config)
+    seed(campaign)
+    label(campaign, 0, 0, lost="node failure")
+    collect(campaign, 0)
+    assert [bool(call.error) for call in campaign.folder.calls(0)] == [True]
+
+
+def test_a_model_that_could_not_judge_the_system_is_refused_before_any_call(tmp_path):
+    sampling = {"formulas": ["Cu3", "Cu4"], "generations": 1, "particles": 2, "relax_steps": 1}
+    config = small_config(tmp_path, "Cu3Ag3", sampling=sampling, surrogate={"model": "topology"})
+    with pytest.raises(LuciolaError, match=r"do not cover system\.formula"):
+        check(campaign_in(tmp_path, config))
 
 
 def test_the_isolated_atom_is_spin_polarised_unless_its_energy_is_given(tmp_path):

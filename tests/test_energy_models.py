@@ -10,7 +10,7 @@ from helpers import cluster_of, disguise, labels_of, seeds
 from luciola.settings.model import Surrogate
 from luciola.settings.regression import Topology, Tuning
 from luciola.structures.generation import initial_structures
-from luciola.structures.twins import folds, held_out, twin_groups
+from luciola.structures.twins import folds, hold_out, twin_groups
 from luciola.surrogates import checkpoint, tuning
 from luciola.surrogates.boosting import Trees
 from luciola.surrogates.coulomb import eigenvalues
@@ -93,9 +93,10 @@ def test_a_model_learns_and_comes_back_from_its_file(tmp_path, settings, rng):
 
 def test_labels_of_one_fingerprint_count_once(rng):
     labels, settings = labels_of(cluster_of("Cu5"), 12, 0), Surrogate(model="topology")
-    twins = [replace(labels[0], positions=labels[0].positions[::-1], energy=99.0)] * 20
+    twins = [replace(labels[0], positions=labels[0].positions[::-1])] * 20
     once, often = (fit_model(None, some, settings, rng) for some in (labels, labels + twins))
-    assert predict(once, labels)[0].energy == predict(often, labels)[0].energy
+    first, second = ([f.energy for f in predict(model, labels)] for model in (once, often))
+    assert first == pytest.approx(second, abs=1e-6)
 
 
 def test_a_killed_network_training_resumes(tmp_path, monkeypatch, rng):
@@ -188,5 +189,8 @@ def test_twins_stay_on_one_side_of_any_split(seed):
         frames.append(replace(labels[index], positions=positions, relaxation=str(rng.integers(30))))
     energies, groups = np.array([frame.energy for frame in frames]), twin_groups(frames)
     assert ((groups[:, None] == groups) == (energies[:, None] == energies)).all()
-    for side in (held_out(frames, 0.2, rng), folds(groups, 3, rng) == 0):
-        assert not set(energies[side]) & set(energies[~side])
+    fold, names = folds(groups, 3, rng), np.array([frame.relaxation for frame in frames])
+    training, testing = hold_out(frames, 0.2, rng)
+    assert not set(energies[fold == 0]) & set(energies[fold != 0])
+    assert not set(energies[training]) & set(energies[testing])
+    assert not set(names[training]) & set(names[testing])

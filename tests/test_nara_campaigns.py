@@ -17,6 +17,7 @@ from helpers import EIGHT, ROOT, campaign_in, cluster_of, labels_of, small_confi
 from luciola.campaign import policy
 from luciola.campaign.driver import check
 from luciola.campaign.folder import TRAIL
+from luciola.campaign.plan import Plan
 from luciola.errors import LuciolaError
 from luciola.settings import load_settings
 from luciola.settings.model import Surrogate
@@ -77,7 +78,11 @@ def test_seven_atoms_end_as_the_compact_island(tmp_path):
 
 
 def test_vasp_relaxes_an_overlayer_without_moving_its_fixed_atoms(tmp_path):
-    system, selection = {"formula": "Cu2O", "substrate": EIGHT}, {"batch": 1, "relax_steps": 3}
+    slab = cluster_of("O", EIGHT).substrate
+    left_handed = ase.Atoms(slab.numbers, slab.positions, cell=slab.cell[[1, 0, 2]], pbc=True)
+    left_handed.write(tmp_path / "slab.vasp")
+    system = {"formula": "Cu2O", "substrate": {"file": "slab.vasp", "fixed_layers": 1}}
+    selection = {"batch": 1, "relax_steps": 3}
     config = vasp_config(tmp_path, calls=5, system=system, selection=selection)
     campaign, summary = finished(tmp_path, config)
     slab, calls = campaign.substrate, campaign.folder.calls(1)
@@ -127,6 +132,11 @@ def test_frozen_agents_go_on_from_the_target_until_their_patience_ends(tmp_path)
 def test_with_learning_off_the_model_is_kept_and_no_call_is_random(tmp_path, copper_model, search):
     surrogate = {"file": str(copper_model), "learn": False}
     config = small_config(tmp_path, "Cu10", 14, surrogate=surrogate)
+    few = campaign_in(tmp_path, config | {"selection": {"batch": 64}}).settings
+    assert (
+        policy.outlook(few, Plan("search", steps=0, limits=policy.limits(few)), []).action
+        == "search"
+    )
     _, summary = finished(tmp_path, config | {"search": config["search"] | search})
     assert [row["stage"] for row in summary["progress"]][:1] == ["search"]
     given, kept = (GNN.load(path) for path in (copper_model, tmp_path / "results/model.h5"))

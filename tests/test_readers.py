@@ -51,6 +51,8 @@ def is_the_dimer(frame, forces=True):
         extxyz('dft_energy="-15e-1" MACE_energy=7', "dft_forces"),
         extxyz("TotEnergy=-1.5 note='Ha ha'", "Force"),
         extxyz("energy=-1.4 free_energy=-1.5"),
+        extxyz("REF_energy=-1.5 free_energy=-99", "F"),
+        extxyz("note= energy=-1.5 Au dimer"),
         extxyz().replace("\n", "\r\n").encode("utf-8-sig"),
         extxyz().replace("Cu ", "CU\t").replace("Ag", "47"),
         f"My structures\n\n {extxyz()}\n\n",
@@ -76,6 +78,8 @@ def test_a_bare_energy_is_kept(tmp_path, comment):
         (extxyz("energy=-1,5"), "'-1,5' is not a number"),
         (extxyz("energy=-1.5 units=Hartree"), "units must be eV"),
         (extxyz("energy=-1.5 Ha"), "units must be eV"),
+        (extxyz("E=-1.5 eV/atom"), "units must be eV"),
+        (extxyz("i = 1, time = 0.5, E = -66.3"), "CP2K"),
         (extxyz(forces="gradients"), "`gradients` is no usual name"),
         (extxyz().replace("-2", "****"), "'****' is not a number"),
         (extxyz().replace("Ag", "Qq"), "'Qq' is not an element"),
@@ -91,6 +95,21 @@ def test_a_bad_frame_is_counted_with_its_reason_and_costs_no_other(tmp_path, bad
     assert "data.extxyz, frame 2" in data.left_out() and reason in data.left_out()
     with pytest.raises(LuciolaError, match="no usable frame"):
         read(tmp_path, bad)
+
+
+def test_charges_are_read_and_a_frame_without_its_count_is_counted(tmp_path):
+    data = read(tmp_path, extxyz().replace("2", "2 atoms", 1) + "\ufeff" + extxyz("E=1 Charge=-1"))
+    assert ([frame.charge for frame in data.frames], data.rejected) == ([-1], 1)
+
+
+def test_a_label_that_another_calculator_replaced_loses_its_theory(tmp_path):
+    label = replace(labels_of(cluster_of("Cu3"), 1, 0)[0], theory='{"xc": "PBE"}')
+    write_extxyz(path := tmp_path / "a.extxyz", [label])
+    atoms = ase.io.read(path)
+    for energy, theory in ((label.energy, label.theory), (5.0, "")):
+        atoms.calc = SinglePointCalculator(atoms, energy=energy)
+        atoms.write(path)
+        assert read_dataset([path]).frames[0].theory == theory
 
 
 def test_the_users_own_keys_settle_a_doubt(tmp_path):

@@ -113,11 +113,11 @@ def test_shipped_configs_pass_the_checks(tmp_path, path, monkeypatch):
     monkeypatch.setenv("VASP_PP_PATH", str(tmp_path))
     campaign = Campaign(Folder(tmp_path), load_settings(path))
     if campaign.settings.data:
-        write_extxyz(tmp_path / "data.xyz", labels_of(cluster_of("Au20"), 20, 0))
+        write_extxyz(tmp_path / "data.xyz", labels_of(cluster_of("Au20"), 1, 0) * 120)
         campaign = Campaign(campaign.folder, load_settings(path, [tmp_path / "data.xyz"]))
     check(campaign)
     campaign.save()
-    assert Campaign.load(tmp_path).settings == campaign.settings
+    assert repr(Campaign.load(tmp_path).settings) == repr(campaign.settings)
 
 
 def test_the_reference_page_is_current():

@@ -80,12 +80,12 @@ def test_up_is_found_in_a_slab_that_is_wrapped_turned_or_hanging(tmp_path):
         slab.rotate("z", "x", rotate_cell=True)
 
     def hanging(slab):
-        slab.set_constraint(FixAtoms(mask=slab.get_tags() == 1))
+        slab.set_constraint(FixAtoms(mask=slab.get_tags() < 3))
 
     for change, up in ((wrapped, [0, 0, 1]), (turned, [1, 0, 0]), (hanging, [0, 0, -1])):
         slab = substrate_of(slab_file(tmp_path, change=change)[0])
         assert slab.normal == pytest.approx(up) and slab.vacuum == pytest.approx(16)
-        assert slab.heights(slab.positions[slab.fixed]) == pytest.approx([-4.168] * 6, abs=1e-3)
+        assert slab.heights(slab.positions[slab.fixed]).min() == pytest.approx(-4.168, abs=1e-3)
 
 
 def test_a_slab_without_a_third_cell_vector_gets_its_vacuum(tmp_path):

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,6 +75,10 @@ def _run(args: argparse.Namespace) -> None:
         return
     path = campaign.folder.root / RESULTS["summary"]
     summary = json.loads(path.read_bytes())
+    if summary["best_energy"] is None:
+        raise LuciolaError(
+            f"no {summary['formula']} was labelled. Stopped by: {summary['stop_reason']}"
+        )
     state = "converged" if summary["best_converged"] else "not converged"
     print(
         f"Lowest energy: {summary['best_energy']:.4f} eV ({state}), after "
@@ -151,9 +156,9 @@ def _barcode(args: argparse.Namespace) -> None:
     print(barcode(args.input, args.output, args.range))
 
 
-def _count(text: str) -> int:
-    if not text.isdigit() or not int(text):
-        raise argparse.ArgumentTypeError(f"needs a whole number above 0, not {text!r}")
+def _count(text: str, least: int = 1) -> int:
+    if not text.isdigit() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"needs a whole number from {least} up, not {text!r}")
     return int(text)
 
 
@@ -239,7 +244,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--same-theory", action="store_true", help="declare all inputs to be of one level"
     )
-    fit.add_argument("--seed", type=_count, default=0, metavar="N")
+    fit.add_argument("--seed", type=partial(_count, least=0), default=0, metavar="N")
     return parser
 
 

@@ -8,10 +8,13 @@ from typing import Any
 from ase.data import chemical_symbols
 
 from luciola.campaign import policy
+from luciola.campaign.earlier import OWN
 from luciola.campaign.journal import finished_calls
+from luciola.campaign.planning import needs_first_labels
 from luciola.campaign.state import Campaign
 from luciola.campaign.validation import sorted_out
 from luciola.errors import LuciolaError
+from luciola.settings.system import numbers_of
 from luciola.store.hdf5 import read_arrays, require_known_version
 from luciola.store.lease import Lease, acquire, holder, leases
 from luciola.structures.generation import initial_structures
@@ -48,7 +51,7 @@ def _check_model(campaign: Campaign) -> None:
 
 
 def _check_first_labels(campaign: Campaign) -> None:
-    settings, known = campaign.settings, {z for f in campaign.data for z in f.numbers.tolist()}
+    settings, data = campaign.settings, campaign.data
     if settings.sampling.generations and not policy.is_sampling(settings, 0, 0):
         raise LuciolaError(
             f"one generation of sampling takes up to {policy.sampling_calls(settings)} calls; "
@@ -56,11 +59,21 @@ def _check_first_labels(campaign: Campaign) -> None:
         )
     if settings.validation.models:
         sorted_out(campaign)
-    elif settings.data and settings.surrogate.model != "gnn" and not settings.selection.initial:
-        sizes = {len(frame.numbers) for frame in campaign.data}
-        unseen = settings.surrogate.model == "coulomb" and len(campaign.cluster) not in sizes
-        if unseen or not known.issuperset(settings.system.numbers):
-            raise LuciolaError("data: it does not cover system.formula; set selection.initial")
+    elif settings.surrogate.model != "gnn" and settings.surrogate.learn:
+        # These models cannot judge an element, nor `coulomb` a size, that they have not seen.
+        first = [frame.numbers.tolist() for frame in data if frame.purpose == OWN]
+        if needs_first_labels(settings):
+            sampled = settings.sampling.generations and settings.sampling.formulas
+            first += map(numbers_of, sampled or [settings.system.formula])
+        first = first or [frame.numbers.tolist() for frame in data]
+        unseen = settings.surrogate.model == "coulomb" and len(campaign.cluster) not in map(
+            len, first
+        )
+        if unseen or not set(chain(*first)).issuperset(settings.system.numbers):
+            raise LuciolaError(
+                f"the {settings.surrogate.model} model's first labels do not cover system.formula; "
+                "add it to sampling.formulas, or set selection.initial"
+            )
 
 
 def changed_physics(campaign: Campaign) -> list[str]:
@@ -90,7 +103,10 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 def attempts(campaign: Campaign) -> int:
     """Of one job. Beyond the user's retries, one records the last death and two are spare."""
-    return campaign.settings.target.retries + 4
+    settings = campaign.settings
+    # Any of a job's structures may kill it.
+    several = settings.sampling.generations or (settings.target.structures_per_job or 1) > 1
+    return (settings.target.retries + 4) * (4 if several else 1)
 
 
 def running_driver(campaign: Campaign) -> Lease | None:

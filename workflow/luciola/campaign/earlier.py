@@ -9,7 +9,7 @@ from luciola.settings import Settings
 from luciola.store.readers.dataset import read_dataset
 from luciola.store.readers.labels import Keys
 from luciola.store.theory import difference, first_conflict
-from luciola.structures.frame import Frame
+from luciola.structures.frame import ATOM, Frame
 from luciola.surrogates.models import for_training
 
 OWN, FOREIGN = "data", "foreign"  # purposes
@@ -35,8 +35,10 @@ def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier
                 strangers |= extra
             elif (origin := (data.origins[index][0].resolve(), data.origins[index][1])) not in seen:
                 seen.add(origin)
-                own = source.same_theory or not reasons[frame.theory]
-                frames.append(replace(for_training(frame), purpose=OWN if own else FOREIGN))
+                charged = frame.charge not in (0, settings.system.charge)
+                own = (source.same_theory and not charged) or not reasons[frame.theory]
+                purpose = ATOM if own and frame.purpose == ATOM else OWN if own else FOREIGN
+                frames.append(replace(for_training(frame), purpose=purpose))
                 places.append(data.place(index))
         used, foreign = len(frames) - first, [f for f in frames[first:] if f.purpose == FOREIGN]
         line = f"{source.path}: {data.summary()}"

@@ -17,7 +17,7 @@ from luciola.store.readers.labels import Keys
 from luciola.store.theory import first_conflict
 from luciola.structures.boxes import unboxed
 from luciola.structures.frame import Array, Frame
-from luciola.structures.twins import held_out
+from luciola.structures.twins import hold_out
 from luciola.surrogates import models, topology
 
 _HELD_OUT = 0.2
@@ -42,10 +42,10 @@ def fit(
             f"of theory: {conflict[2]}. If they are not, add --same-theory"
         )
     labels = [models.for_training(frame) for frame in data.frames]
-    held = held_out(labels, _HELD_OUT, rng)
-    if not held.any():
+    sides = hold_out(labels, _HELD_OUT, rng)
+    if not sides[1].any():
         raise LuciolaError(f"{data.summary()} are too few distinct structures to hold any out")
-    training, testing = (list(compress(labels, side)) for side in (~held, held))
+    training, testing = (list(compress(labels, side)) for side in sides)
     if settings.model == "coulomb":  # it knows only the sizes that it has seen
         sizes = {len(frame.numbers) for frame in training}
         testing = [frame for frame in testing if len(frame.numbers) in sizes]

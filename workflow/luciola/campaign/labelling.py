@@ -36,6 +36,9 @@ def _label(campaign: Campaign, plan: Plan, number: int, lost: str) -> list[Frame
     # The budget may have been lowered since the plan was made.
     left = campaign.settings.budget.target_calls - plan.calls_before
     allotment = min(plan.allotment, left // count + (number < left % count))
+    begun = (campaign.folder.calculations / request.relaxation).exists()
+    if lost and not begun and number % plan.per_job:
+        return []  # the job never came this far, and its first structure has its death on record
     steps = 1 if request.purpose == ATOM else plan.steps
     with open_journal(campaign, request, allotment, lost) as journal:
         verifying = plan.action == "verify"

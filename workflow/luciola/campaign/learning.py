@@ -1,7 +1,7 @@
 """The step `train`."""
 
 from luciola.campaign import policy
-from luciola.campaign.earlier import OWN
+from luciola.campaign.earlier import FOREIGN, OWN
 from luciola.campaign.folder import MODEL, TRAINING
 from luciola.campaign.state import Campaign
 from luciola.store.hdf5 import kind_of, write_arrays
@@ -18,11 +18,13 @@ def train(campaign: Campaign, index: int) -> None:
     action = policy.outlook(campaign.settings, campaign.plan(index), calls).action
     labels = [label for label in campaign.labels(calls) if label.purpose != ATOM]
     labels += [frame for frame in campaign.data if frame.purpose == OWN]
-    # Foreign data never joins the target's labels. It only stands in until there are any.
-    labels, atoms = (labels, campaign.atom_energies(calls)) if labels else (campaign.data, {})
+    # Foreign data never joins the target's labels, not even as a warm start.
+    warm = not labels or any(label.purpose == OWN or label.round < index for label in labels)
+    foreign = [frame for frame in campaign.data if frame.purpose == FOREIGN]
+    labels, atoms = (labels, campaign.atom_energies(calls)) if labels else (foreign, {})
     model = None
     if not (action == "search" and policy.is_sampling(campaign.settings, index + 1, len(calls))):
-        model = _start(campaign, index)
+        model = _start(campaign, index, warm)
         unneeded = action != "search" and isinstance(model, EnergyModel)  # it lends no Hessian
         if settings.learn and labels and not unneeded:
             rng = campaign.rng(index, "train")
@@ -34,11 +36,11 @@ def train(campaign: Campaign, index: int) -> None:
     checkpoint.unlink(missing_ok=True)
 
 
-def _start(campaign: Campaign, index: int) -> Model | None:
+def _start(campaign: Campaign, index: int, warm: bool) -> Model | None:
     """The last round's model if it is what the settings ask for, and else the user's, if any."""
     settings, path = campaign.settings.surrogate, campaign.folder.path(MODEL, index - 1)
     given = load_model(settings.file, settings.device) if settings.file else None
-    if not settings.learn or not path.exists() or kind_of(path) not in KINDS:
+    if not (warm and settings.learn and path.exists()) or kind_of(path) not in KINDS:
         return given
     last = load_model(path, settings.device)
     if isinstance(last, EnergyModel):

@@ -11,11 +11,21 @@ from pathlib import Path
 from typing import Any, Self
 
 from luciola.campaign import driver, policy, study, validation
-from luciola.campaign.folder import CANDIDATES, JOB, LANDSCAPE, PLAN, RESULTS, Folder, round_name
+from luciola.campaign.folder import (
+    CALLS,
+    CANDIDATES,
+    JOB,
+    LANDSCAPE,
+    PLAN,
+    RESULTS,
+    Folder,
+    round_name,
+)
 from luciola.campaign.progress import failure_message
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.settings import parse_settings
+from luciola.store.frames import read_frames
 from luciola.store.lease import Lease
 
 
@@ -117,9 +127,15 @@ class Loop:
         if self.campaign.settings.validation.models:
             return [validation.mark(self.campaign)]
         files = [self.last_plan(checkpoints), *RESULTS.values()]
-        if self.campaign.settings.landscape.structures and not failure_message(self.campaign):
+        if self.campaign.settings.landscape.structures and self._has_something_to_map():
             files += LANDSCAPE.values()
         return files
+
+    def _has_something_to_map(self) -> bool:
+        folder = self.campaign.folder
+        files = (folder.path(CALLS, index) for index in range(folder.last_collected(), -1, -1))
+        labelled = any(c.is_candidate and not c.error for file in files for c in read_frames(file))
+        return labelled and not failure_message(self.campaign)
 
     def study_inputs(self, checkpoints: Any) -> list[str]:
         """The runs; and first the campaign, if that has to train their model."""

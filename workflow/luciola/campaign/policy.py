@@ -69,7 +69,7 @@ def sampling_calls(settings: Settings) -> int:
 
 def is_sampling(settings: Settings, index: int, used: int) -> bool:
     """Whether round `index` is a generation on the target. It must fit the budget whole."""
-    affordable = sampling_calls(settings) <= search_calls_left(settings, used, 0)
+    affordable = sampling_calls(settings) < search_calls_left(settings, used, 0)
     return index < settings.sampling.generations and affordable
 
 
@@ -129,7 +129,7 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
     usual = max(40, 3 * len(settings.system.numbers), 4 * settings.selection.batch)
     patience = budget.patience or (math.inf if settings.selection.freeze else usual)
     # A few leftover calls are not worth a wait in the queue; verification gets them.
-    smallest_round = 1 if reopened else settings.selection.batch
+    smallest_round = 1 if reopened or math.isinf(lowest) else settings.selection.batch
     if budget.stop_below is not None and lowest <= budget.stop_below:
         reason = "stop_below"
     elif plan.action != "search" and not reopened and plan.reason != "stop_below":
@@ -145,5 +145,6 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
     else:
         return Outlook("search", "", since)
     if math.isinf(lowest):
-        return Outlook("stop", TARGET_FAILED, since)
+        failed = any(call.error and call.is_candidate for call in calls)
+        return Outlook("stop", TARGET_FAILED if failed else reason, since)
     return Outlook("verify", reason, since)

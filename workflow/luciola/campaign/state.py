@@ -131,6 +131,7 @@ class Campaign:
 
     def atom_energies(self, calls: Iterable[Frame]) -> dict[int, float]:
         """Of the isolated atoms: the user's, or else the target's."""
+        calls = [*self.data, *calls]
         computed = {int(c.numbers[0]): c.energy for c in calls if c.purpose == ATOM and not c.error}
         given = self.settings.surrogate.atom_energies
         return computed | {atomic_numbers[symbol]: energy for symbol, energy in given.items()}

@@ -15,7 +15,8 @@ from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.frame import Array, Frame
 from luciola.structures.twins import folds, twin_groups
-from luciola.surrogates.energy_model import EnergyModel, features_of
+from luciola.surrogates.coulomb import eigenvalues
+from luciola.surrogates.energy_model import TUNE_FROM, EnergyModel
 from luciola.surrogates.models import fit_model
 
 _PLAIN = {"tent_map": False, "cosine_factor": False, "inertia_weight": False}
@@ -32,12 +33,13 @@ def sorted_out(campaign: Campaign) -> tuple[list[Frame], list[Frame]]:
     frames, settings = campaign.data, campaign.settings.validation
     if len({frame.purpose for frame in frames}) > 1:
         raise LuciolaError("data: only some of it is declared to be of one level of theory")
-    energies = np.array([frame.energy / len(frame.numbers) for frame in frames])
+    if others := sum(not np.array_equal(f.numbers, campaign.cluster.numbers) for f in frames):
+        raise LuciolaError(f"data: a validation is of one formula, and {others} structures are not")
+    energies = np.array([frame.energy for frame in frames])
     far = np.abs(energies - np.median(energies)) > settings.outliers * energies.std()
-    if (~far).sum() < 2 * settings.folds:
-        raise LuciolaError(
-            f"data: {(~far).sum()} structures are too few for {settings.folds} folds"
-        )
+    least = TUNE_FROM if _TUNERS.keys() & settings.models else settings.folds
+    if (~far).sum() * (1 - 1 / settings.folds) < least:
+        raise LuciolaError(f"data: {(~far).sum()} structures leave fewer than {least} to train on")
     return list(compress(frames, ~far)), list(compress(frames, far))
 
 
@@ -89,14 +91,12 @@ def validation_run(campaign: Campaign, name: str, split: str) -> None:
     path = campaign.folder.root / run_files(campaign)[name, split]
     groups = twin_groups(frames) if split == "twins" else np.arange(len(frames))
     fold = folds(groups, settings.validation.folds, campaign.rng(0, split))
-    energies, sizes = (
-        np.array(column)
-        for column in zip(*((f.energy, len(f.numbers)) for f in frames), strict=True)
-    )
+    energies = np.array([frame.energy for frame in frames])
     results: dict[str, Array] = {"predicted": 0 * energies}
-    if name != "gnn":
-        spec = {"model": "coulomb", "topology": {}, "sizes": np.unique(sizes).tolist()}
-        results["features"] = features = features_of(spec | {"elements": [*range(119)]}, frames)
+    size = len(campaign.cluster)
+    results["features"] = features = np.array(
+        [eigenvalues(f.numbers, f.positions, size) for f in frames]
+    )
     for number in np.unique(fold).tolist():
         held = fold == number
         if name == "gnn" or name in _TUNERS:
@@ -108,14 +108,12 @@ def validation_run(campaign: Campaign, name: str, split: str) -> None:
             predicted = np.array([frame.energy for frame in model.predict(frames)])
             if isinstance(model, EnergyModel):
                 shap = model.regressor.shap_values(features[held])[:, :-1]  # type: ignore[attr-defined]
-                results.setdefault("shap", 0 * features)[held] = shap * sizes[held, None]
+                results.setdefault("shap", 0 * features)[held] = shap * size
         else:
             # Centred, since single precision cannot hold a total energy.
-            mean = (energies / sizes)[~held].mean()
-            regressor = _library_regressor(name).fit(
-                features[~held], (energies - mean * sizes)[~held]
-            )
-            predicted = regressor.predict(features) + mean * sizes
+            mean = energies[~held].mean()
+            regressor = _library_regressor(name).fit(features[~held], energies[~held] - mean)
+            predicted = regressor.predict(features).astype(float) + mean
         results["predicted"][held] = predicted[held]
         results.setdefault("fitted", np.where(held, np.nan, predicted))
     write_arrays(path, "validation", results)
@@ -138,7 +136,7 @@ def validation(campaign: Campaign) -> None:
     }
     energies, lowest = (
         np.array([f.energy for f in frames]),
-        min(frames, key=lambda f: f.energy / len(f.numbers)),
+        min(frames, key=lambda f: f.energy),
     )
     molecule = Molecule(lowest.numbers.tolist(), lowest.positions.tolist())
     numbers = {

@@ -53,7 +53,9 @@ def load_settings(path: Path, data_paths: Sequence[Path] | None = None) -> Setti
 
 def parse_settings(data: Any, directory: Path = Path()) -> Settings:
     """Validate a config whose relative paths start at `directory`; report all mistakes."""
-    return _anchored(_validate(Settings, data, ""), directory)
+    settings = _anchored(_validate(Settings, data, ""), directory)
+    # Once more, so that the defaults have the types that a job reads back from settings.json.
+    return Settings.model_validate(settings.model_dump())
 
 
 def _anchored(section: Model, directory: Path) -> Model:

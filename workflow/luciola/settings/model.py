@@ -87,6 +87,10 @@ class Surrogate(Section):
     def _fixed_model_is_given(self) -> Self:
         if not self.learn and not self.file:
             raise ValueError("`learn: false` needs a trained model in surrogate.file")
+        if self.file and self.learn and self.model != "gnn":
+            raise ValueError(
+                f"a `{self.model}` model cannot be trained further; set `learn: false`"
+            )
         for symbol in self.atom_energies.keys() - chemical_symbols[1:]:
             raise ValueError(f"atom_energies names {symbol!r}, which is not an element")
         return self

@@ -88,5 +88,5 @@ class Validation(Section):
     folds: int = Field(10, ge=2, le=100)
     """Of each split."""
     outliers: float = Field(6, gt=1)
-    """Structures whose energy per atom is this many standard deviations from the median are left
+    """Structures whose energy is this many standard deviations from the median are left
     out."""

@@ -45,6 +45,8 @@ def _text(frame: Frame) -> str:
         "predicted_energy": frame.predicted,
         "uncertainty": frame.uncertainty,
     }
+    # Another program may replace the energy and keep `theory`, which then no longer holds.
+    numbers["theory_applies_to"] = frame.energy if frame.theory else math.nan
     info |= {name: float(value) for name, value in numbers.items() if math.isfinite(value)}
     info["converged"] = "FT"[bool(frame.converged)]
     info["pbc"] = '"{} {} {}"'.format(*("FT"[periodic] for periodic in frame.pbc.tolist()))

@@ -25,6 +25,8 @@ def difference(first: str, second: str, any_cell: bool = False) -> str:
     a, b = _settings(first), _settings(second)
     if ("theory" in a) != ("theory" in b):
         return "the settings of one are not recorded"
+    if not a.keys() & b.keys():
+        return "their settings were recorded by different programs"
     for key in sorted(a.keys() | b.keys()):
         absent = key.startswith(_BY_ELEMENT) and (key not in a or key not in b)
         if a.get(key) != b.get(key) and not absent and not (any_cell and key in _BY_CELL):

@@ -43,6 +43,10 @@ class Frame:
         return self.purpose not in (ATOM, TRAINING)
 
     @property
+    def free_atoms(self) -> int:
+        return len(self.numbers) - (0 if self.fixed is None else int(self.fixed.sum()))
+
+    @property
     def max_force(self) -> float:
         """The largest on an atom that may move."""
         if self.forces is None:

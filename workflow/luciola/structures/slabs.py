@@ -97,8 +97,7 @@ def _finished(atoms: Atoms, slab: Slab) -> Substrate:
     axis, normal, positions = _stand_up(atoms)
     fixed = _fixed_atoms(atoms) if slab.fixed_layers is None else np.zeros(len(atoms), bool)
     heights = positions @ normal
-    middle = (heights.min() + heights.max()) / 2
-    if fixed.any() and not fixed.all() and heights[fixed].min() > middle + _RUMPLING:
+    if fixed.any() and not fixed.all() and heights[~fixed].max() < heights[fixed].max() - _RUMPLING:
         normal, heights = -normal, -heights  # the slab hangs from its fixed side
     if slab.fixed_layers is not None or not slab.file:
         planes = _planes(heights, _RUMPLING if slab.file else 1e-3)
@@ -164,7 +163,7 @@ def _repeated(atoms: Atoms, matrix: Array, axis: int) -> Atoms:
 
     plane = np.arange(3) != axis
     full = np.eye(3, dtype=int)
-    # VASP refuses a left-handed cell.
+    # ASE fills only a right-handed supercell.
     full[np.ix_(plane, plane)] = matrix if np.linalg.det(matrix) > 0 else matrix[::-1]
     atoms.pbc = plane  # so that nothing is wrapped across the vacuum
     return make_supercell(atoms, full, order="atom-major")

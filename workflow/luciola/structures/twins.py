@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
 from luciola.structures.frame import Array, Frame
@@ -17,7 +16,7 @@ _MOST_DISTANCES = 3000  # compared of a large structure, evenly through the sort
 
 def twin_groups(frames: Sequence[Frame]) -> Array:
     """[frames] a number that a frame shares with its twins, and theirs."""
-    by_formula, groups = defaultdict(list), DisjointSet(range(len(frames)))
+    by_formula, groups = defaultdict(list), np.arange(len(frames))
     for index, frame in enumerate(frames):
         by_formula[np.sort(frame.numbers).tobytes()].append(index)
     for members in by_formula.values():
@@ -25,12 +24,20 @@ def twin_groups(frames: Sequence[Frame]) -> Array:
         # Means of stretches differ by no more than their entries, so a tree over them misses none.
         parts = np.array_split(distances, min(8, distances.shape[1]), axis=1)
         tree = KDTree(outlines := np.stack([part.mean(1) for part in parts], 1))
+        own = groups[members]
         for first, outline in enumerate(outlines):
-            near = np.array(tree.query_ball_point(outline, TWIN, p=np.inf))
-            near = near[near > first]
-            for other in near[np.abs(distances[near] - distances[first]).max(1) <= TWIN]:
-                groups.merge(members[first], members[other])
-    return np.array([groups[index] for index in range(len(frames))])
+            near = np.array(tree.query_ball_point(outline, TWIN, p=np.inf, return_sorted=False))
+            near = near[own[near] != own[first]]
+            if len(twins := near[np.abs(distances[near] - distances[first]).max(1) <= TWIN]):
+                own[np.isin(own, own[twins])] = own[first]
+        groups[members] = own
+    return groups
+
+
+def families(frames: Sequence[Frame], twins: Array, least: int) -> Array:
+    """[frames] a name for each one's relaxation, or else its twins; at `least` so many names."""
+    names = np.array([f.relaxation or f"\n{twin}" for f, twin in zip(frames, twins, strict=True)])
+    return names if len(set(names)) >= least else twins
 
 
 def _sorted_distances(frame: Frame) -> Array:
@@ -53,12 +60,11 @@ def folds(groups: Array, count: int, rng: Generator) -> Array:
     return fold[member_of]
 
 
-def held_out(frames: Sequence[Frame], share: float, rng: Generator) -> Array:
-    """[frames] of bool. No held-out frame has a twin among the others.
+def hold_out(frames: Sequence[Frame], share: float, rng: Generator) -> tuple[Array, Array]:
+    """Masks of the training and the test frames.
 
-    A relaxation is held out whole, less the frames that have twins outside it.
+    A relaxation is held out whole. Those of its frames that have a twin in training are in neither.
     """
     twins, count = twin_groups(frames), round(1 / share)
-    names = np.array([f.relaxation or f"\n{twin}" for f, twin in zip(frames, twins, strict=True)])
-    chosen = folds(names if len(set(names)) >= count else twins, count, rng) == 1
-    return chosen & ~np.isin(twins, twins[~chosen])
+    held = folds(families(frames, twins, count), count, rng) == 1
+    return ~held, held & ~np.isin(twins, twins[~held])

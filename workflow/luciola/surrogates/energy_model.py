@@ -18,11 +18,11 @@ from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.cluster import pair_distances
 from luciola.structures.frame import Array, Frame
 from luciola.structures.lattice import FREE, Lattice
-from luciola.structures.twins import twin_groups
+from luciola.structures.twins import families, twin_groups
 from luciola.surrogates import coulomb, topology
 
 KIND = "energy model"
-_TUNE_FROM, _GROWTH = 100, 1.5  # labels; and their growth before the next tuning
+TUNE_FROM, _GROWTH = 100, 1.5  # labels; and their growth before the next tuning
 
 
 class Regressor(Protocol):
@@ -126,23 +126,20 @@ def fit_energy_model(
     checkpoint: Path | None = None,
     atom_energies: Mapping[int, float] | None = None,
 ) -> EnergyModel:
-    """Labels of one fingerprint count once. `earlier` lends its tuning until the labels grow."""
+    """Labels of one fingerprint become their mean. `earlier` lends its tuning for a while."""
     spec: dict[str, Any] = settings.model_dump(
         include={"model", "topology", "regressor", "boosting"}
     )
     spec["elements"] = np.unique(np.concatenate([f.numbers for f in labels])).tolist()
     spec["sizes"] = sorted({len(frame.numbers) for frame in labels})
     features, counts = features_of(spec, labels), _composition(spec["elements"], labels)
-    kept = np.sort(
-        np.unique(np.hstack([features, counts]).astype(features.dtype), axis=0, return_index=True)[
-            1
-        ]
+    rows = np.hstack([features, counts]).astype(features.dtype)
+    _, kept, kin = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    energies = np.bincount(kin.ravel(), [frame.energy for frame in labels]) / np.bincount(
+        kin.ravel()
     )
     labels, features, counts = [labels[i] for i in kept], features[kept], counts[kept]
-    shares, per_atom = (
-        counts / counts.sum(1)[:, None],
-        np.array([f.energy for f in labels]) / counts.sum(1),
-    )
+    shares, per_atom = counts / counts.sum(1)[:, None], energies / counts.sum(1)
     if set(spec["elements"]) <= (given := atom_energies or {}).keys():
         atoms = np.array([given[z] for z in spec["elements"]])
     else:  # any zero will do that takes out the bulk of each element's energy
@@ -159,10 +156,12 @@ def fit_energy_model(
     method = usual if settings.tuning.method == "auto" else settings.tuning.method
     if method != "none" and earlier and len(labels) < _GROWTH * earlier.spec.get("tuned_on", 0):
         spec |= {key: earlier.spec[key] for key in ("boosting", "tuned_on")}
-    elif method != "none" and len(labels) >= _TUNE_FROM:
+    elif method != "none" and len(labels) >= TUNE_FROM:
         from luciola.surrogates.tuning import tune
 
         tuning = settings.tuning.model_copy(update={"method": method})
-        best = tune(features, binding, twin_groups(labels), tuning, rng, checkpoint)
+        best = tune(
+            features, binding, families(labels, twin_groups(labels), 5), tuning, rng, checkpoint
+        )
         spec |= {"boosting": best.model_dump(), "tuned_on": len(labels)}
     return EnergyModel(spec, atoms, kind.fit(features, binding, Boosting(**spec["boosting"])))

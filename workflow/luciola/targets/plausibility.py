@@ -10,7 +10,7 @@ import numpy as np
 from luciola.structures.frame import Frame
 
 _LARGEST_FORCE = 500.0  # eV/Å, far beyond that of any structure that has not collapsed
-_ISOMER_RANGE = 2.0  # eV per atom between two relaxed structures
+_ISOMER_RANGE = 2.0  # eV per free atom between two relaxed structures
 _STRAIN_LENGTH = 1.0  # Å over which an unrelaxed structure's forces may still do work
 
 
@@ -41,7 +41,7 @@ def judge(calls: Sequence[Frame]) -> list[Frame]:
             return call
         peers = by_formula[call.numbers.tobytes()] or [call]
         typical = peers[len(peers) // 2]
-        gap = (call.energy - typical.energy) / len(call.numbers)
+        gap = (call.energy - typical.energy) / max(call.free_atoms, 1)
         higher = call if gap > 0 else typical
         if (
             abs(gap) <= _ISOMER_RANGE

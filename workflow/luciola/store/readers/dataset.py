@@ -70,7 +70,8 @@ class Dataset:
                     self.frames.append(made_whole(frame))
                     self.origins.append((path, number))
             if not number:
-                self.refuse(f"{path}: it holds no frames")
+                hint = ", or is not UTF-8 text" if _suffix(path) in (*_XYZ, *_ROWS) else ""
+                self.refuse(f"{path}: it holds no frames{hint}")
         except LuciolaError as error:
             self.refuse(str(error))
         except Exception as error:  # ASE's readers raise whatever a damaged file leads them to
@@ -148,12 +149,16 @@ def _matches(pattern: Path) -> list[Path]:
 def _under(folder: Path, notes: list[str]) -> list[Path]:
     if (labels := folder / "results/labels.extxyz").exists() and (folder / "rounds").is_dir():
         return [labels]  # a campaign repeats its labels in several files
-    paths = (p for p in folder.rglob("*") if p.is_file() and not p.name.startswith("."))
+    paths = (
+        p for p in folder.rglob("*") if p.is_file() and "/." not in f"/{p.relative_to(folder)}"
+    )
     found, skipped = [], Counter[str]()
     for path in sorted(paths, key=_naturally):
         if output_kind(path) or _suffix(path) in _IN_FOLDERS:
             found.append(path)
-        elif _suffix(path) in (*_ROWS, ".h5") and not _NO_DATA.match(path.name):
+        elif _suffix(path) in (*_ROWS, ".h5", ".bz2", ".xz", ".zip") and not _NO_DATA.match(
+            path.name
+        ):
             skipped[_suffix(path)] += 1
     if not found:
         notes.append(f"{folder}: there is no vasprun.xml or OUTCAR under it, nor xyz, traj or db")

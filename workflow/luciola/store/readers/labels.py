@@ -16,8 +16,8 @@ _FREE_ENERGY = re.compile(rf"{_SOURCE}free_?energy", re.IGNORECASE)
 _ENERGY = re.compile(
     rf"{_SOURCE}(?:energy|e|etot|epot|toten){_SOURCE}|energy_{_SOURCE}", re.IGNORECASE
 )
-_FORCES = re.compile(rf"{_SOURCE}forces?|forces?_{_SOURCE}", re.IGNORECASE)
-_LIKE_FORCES = re.compile("force|gradient", re.IGNORECASE)
+_FORCES = re.compile(rf"{_SOURCE}forces?|forces?_{_SOURCE}|f", re.IGNORECASE)
+_LIKE_FORCES = re.compile("force|grad|^frc|^f_?x$", re.IGNORECASE)
 
 
 class UnusableError(Exception):
@@ -57,7 +57,11 @@ def energy_in(info: Mapping[str, Any], arrays: Collection[str], keys: Keys) -> f
     names = [keys.energy] if keys.energy else _named(tuple(info), _ENERGY)
     if len(names) > 1:
         _agreed({name: number(info[name]) for name in names}, names, "energy")
-    names = (not keys.energy and _named(tuple(info), _FREE_ENERGY)) or names
+    if not keys.energy:
+        # A label that was singled out with a prefix yields only to a free energy that has it too.
+        marked = [name[:-6].lower() for name in names if name.lower() not in ("energy", "e")]
+        free = _named(tuple(info), _FREE_ENERGY)
+        names = [n for n in free if not marked or n.lower().startswith(marked[0] + "free")] or names
     if not names or names[0] not in info:
         found = ", ".join([*info, *arrays]) or "none"
         raise UnusableError(f"it has no {keys.energy or 'energy'}; its keys are: {found}")

@@ -27,13 +27,29 @@ def read_ase(path: Path, keys: Keys | None) -> Iterator[Frame]:
             yield _frame(atoms, keys)
     else:
         for atoms in ase.io.iread(path, do_not_split_by_at_sign=True):
+            if path.suffix.lower() == ".traj":
+                atoms.info.setdefault("relaxation", str(path))
             yield _frame(atoms, keys)
 
 
 def _frame(atoms: Atoms, keys: Keys | None) -> Frame:
     # The stored results, since `get_forces` zeroes those on fixed atoms.
-    values = {**atoms.info, **atoms.arrays, **(atoms.calc.results if atoms.calc else {})}
-    arrays = {k: np.asarray(v) for k, v in values.items() if np.shape(v) == (len(atoms), 3)}
+    results = atoms.calc.results if atoms.calc else {}
+    given = {**atoms.info, **atoms.arrays}
+    for name in ("energy", "forces"):
+        if (
+            keys
+            and name in given
+            and name in results
+            and not np.allclose(given[name], results[name])
+        ):
+            return rejected(f"its own {name} and its calculator's differ")
+    values = given | results
+    arrays = {
+        k: v
+        for k, v in values.items()
+        if isinstance(v, np.ndarray) and v.shape[:1] == (len(atoms),)
+    }
     fixed = np.zeros(len(atoms), bool)
     for constraint in atoms.constraints:
         if isinstance(constraint, FixAtoms):
@@ -46,7 +62,7 @@ def _frame(atoms: Atoms, keys: Keys | None) -> Frame:
     }
     try:
         return to_frame(
-            structure, {k: v for k, v in values.items() if np.ndim(v) == 0}, arrays, keys
+            structure, {k: v for k, v in values.items() if np.isscalar(v)}, arrays, keys
         )
     except UnusableError as error:
         return rejected(error)

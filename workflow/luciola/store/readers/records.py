@@ -35,10 +35,15 @@ def to_frame(
         labels = {"energy": energy_in(info, arrays, keys), "forces": forces_in(arrays, keys)}
     for name in ("theory", "relaxation", "purpose"):
         labels[name] = str(info.get(name, ""))
+    if abs(number(info.get("theory_applies_to", "nan")) - labels.get("energy", 0)) > 1e-6:
+        labels["theory"] = ""
+    charges = [value for key, value in info.items() if key.lower() in ("total_charge", "charge")]
+    if not charges and "initial_charges" in arrays:
+        charges = [round(arrays["initial_charges"].sum(), 2)]
     return Frame(
         **structure,
         **labels,
-        charge=number(info.get("total_charge", info.get("charge", 0))),
+        charge=number(charges[0]) if charges else 0.0,
         moment=number(info.get("magmom", math.nan)),
         step=int(info["step"]) if str(info.get("step")).isdecimal() else 0,
     )

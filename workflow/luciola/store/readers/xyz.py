@@ -16,13 +16,15 @@ from luciola.store.readers.records import rejected, to_frame
 from luciola.structures.frame import Array, Frame
 
 _PAIR = re.compile(
-    r"""([^\s=,;]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([\[{][^=]*[\]}])|([^\s;]*))"""
+    r"""([^\s=,;]+)\s*=(?:\s+(?=[^\s="]+\s*=)|\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([\[{][^=]*[\]}])|([^\s;]*)))"""
 )
 # Not a whole number, which may count frames; and nothing beside it, which may be in other units.
 _BARE_ENERGY = re.compile(
     r"(?:(?:energy|e)\s*[:=]?\s*)?([-+]?\d*\.\d+(?:[ed][-+]?\d+)?)\s*(?:ev)?", re.IGNORECASE
 )
-_OTHER_UNITS = re.compile(r"\b(hartrees?|ha|eh|a\.u|ry|kcal|kj|bohr)\b", re.IGNORECASE)
+_OTHER_UNITS = re.compile(
+    r"\b(hartrees?|ha|eh|a\.u|(?-i:au)|ry|kcal|kj|bohr|mev|ev/atom)\b", re.IGNORECASE
+)
 _TRUE = {"t", "true", "1"}
 _ELEMENTS = {
     spelling: z
@@ -36,6 +38,7 @@ def read_xyz(lines: Iterable[str], keys: Keys | None) -> Iterator[Frame]:
     """A frame runs from one line that holds only a count to the next; a bad one costs no other."""
     count, comment, rows = 0, None, list[list[str]]()
     for line in lines:
+        line = line.lstrip("\ufeff")  # files that were joined each bring their mark
         if count and comment is None:
             comment = line.strip()
         elif len(words := line.split()) == 1 and words[0].isdecimal():
@@ -44,6 +47,9 @@ def read_xyz(lines: Iterable[str], keys: Keys | None) -> Iterator[Frame]:
             count, comment, rows = int(words[0]), None, []
         elif words and count:
             rows.append(words)
+        elif len(words) > 3 and words[0] in _ELEMENTS and not rows:
+            rows.append(words)
+            yield rejected("its atoms follow no line that holds only their count")
     if count:
         yield _frame(count, comment or "", rows, keys)
 
@@ -68,6 +74,8 @@ def _frame(count: int, comment: str, rows: list[list[str]], keys: Keys | None) -
         structure["pbc"] = np.resize(pbc, 3)
         if "move_mask" in arrays and (fixed := ~arrays.pop("move_mask").any(1)).any():
             structure["fixed"] = fixed
+        if keys and {"i", "E"} <= info.keys():
+            raise UnusableError("it is CP2K's, whose energies are in Hartree; units must be eV")
         units = " ".join(value for key, value in info.items() if "unit" in key.lower())
         if keys and (unit := _OTHER_UNITS.search(f"{units} {_PAIR.sub('', comment)}")):
             raise UnusableError(f"its comment speaks of {unit[0]}, but units must be eV and Å")
@@ -122,7 +130,7 @@ def _arrays(rows: list[list[str]], layout: str) -> dict[str, Array]:
             if unknown := set(table[part.start]) - _ELEMENTS.keys():
                 raise UnusableError(f"{unknown.pop()!r} is not an element")
             arrays[name] = np.array([_ELEMENTS[word] for word in table[part.start]])
-        elif kind == "R":
+        elif kind in "RI":
             arrays[name] = np.array([[*map(number, column)] for column in table[part]]).T.copy()
         elif kind == "L":
             arrays[name] = np.isin(np.char.lower(table[part]), [*_TRUE]).T

@@ -40,7 +40,7 @@ def build_graph(
     if lattice.periodic:
         others, offsets = _across_boundaries(positions, cutoffs[species[:, None], species], lattice)
     elif atoms <= _DENSE_UP_TO:
-        others = (index[:, None] + index[1:]) % atoms
+        others = (index[:, None] + index[min(atoms - 1, 1) :]) % atoms
     else:
         with torch.no_grad():
             ranges = torch.cdist(positions, positions) / cutoffs[species[:, None], species]
@@ -55,6 +55,8 @@ def build_graph(
     if lattice.periodic:
         vectors = vectors + offsets.flatten(0, 1).permute(2, 0, 1)
     lengths = ((vectors * vectors).sum(0) + 1e-12).sqrt()
+    if atoms == 1:  # it has only itself to fill a slot with
+        lengths = lengths.where(lengths > 0.01, 2 * cutoffs.max())
     pairs, directions = pairs.reshape(senders.shape), vectors / lengths
     return Graph(species.repeat(count), senders, pairs, lengths, directions, lattice.periodic)
 

@@ -32,7 +32,10 @@ def split(labels: Sequence[Frame]) -> tuple[list[Frame], list[Frame]]:
     A relaxation's name decides its side, so that a warm start has not trained on the validation
     labels of later rounds. Labels of a single relaxation have to serve as both.
     """
-    names = [label.relaxation.encode() or label.positions.tobytes() for label in labels]
+    roots: dict[str, str] = {}  # a verification goes on from an earlier relaxation
+    for label in labels:
+        roots.setdefault(label.relaxation, roots.get(label.parent, label.relaxation))
+    names = [roots[label.relaxation].encode() or label.positions.tobytes() for label in labels]
     draws = [zlib.crc32(name) / 2**32 for name in names]
     limit = max(_HELD_OUT, min(draws)) if max(draws) > _HELD_OUT else min(draws)
     training = [label for label, draw in zip(labels, draws, strict=True) if draw > limit]

@@ -44,6 +44,13 @@ class Inputs:
         (folder / "POTCAR").write_bytes(b"".join(p.content.rstrip() + b"\n" for p in self.potcars))
 
 
+def right_handed(substrate: Substrate) -> Array:
+    """The same lattice as VASP needs it."""
+    cell = substrate.cell.copy()
+    cell[substrate.plane.pbc.argmax()] *= np.sign(np.linalg.det(cell))
+    return cell
+
+
 def slab_tags(substrate: Substrate) -> dict[str, Any]:
     """The dipole correction. Its step lies opposite DIPOL: in the vacuum that no atom enters."""
     middle = substrate.above(np.full(2, 0.5), (substrate.headroom - substrate.thickness) / 2)

@@ -21,7 +21,7 @@ from luciola.structures.substrate import Substrate
 from luciola.targets import program
 from luciola.targets.base import CUT_SHORT, Run
 from luciola.targets.vasp import incar
-from luciola.targets.vasp.inputs import REMEDIES, Inputs, slab_tags
+from luciola.targets.vasp.inputs import REMEDIES, Inputs, right_handed, slab_tags
 from luciola.targets.vasp.potcars import Potcar, find_potcars, potcar_root, recommended
 from luciola.targets.vasp.recovery import remedy
 
@@ -107,7 +107,7 @@ class Vasp(program.Program):
             order,
             frame.numbers[order],
             (frame.positions if periodic else program.centred(frame.positions, self.box))[order],
-            frame.cell if periodic else program.cube(self.box),
+            right_handed(self.substrate) if self.substrate else program.cube(self.box),
             None if frame.fixed is None else frame.fixed[order],
             self.mesh,
             {tag: value for tag, value in tags.items() if value is not None},

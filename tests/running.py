@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from helpers import campaign_in
-from luciola.campaign.driver import check
+from luciola.campaign.checks import check
 from luciola.campaign.results import report
 from plain_loop import rounds
 

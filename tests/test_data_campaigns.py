@@ -12,7 +12,7 @@ from matplotlib.image import imread
 
 from helpers import ROOT, campaign_in, cluster_of, emt_label, emt_relaxed, labels_of, small_config
 from luciola.campaign import learning
-from luciola.campaign.driver import check
+from luciola.campaign.checks import check
 from luciola.campaign.labelling import collect, label
 from luciola.campaign.planning import seed
 from luciola.errors import LuciolaError

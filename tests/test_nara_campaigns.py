@@ -15,7 +15,7 @@ from matplotlib.image import imread
 
 from helpers import EIGHT, ROOT, campaign_in, cluster_of, labels_of, small_config
 from luciola.campaign import policy
-from luciola.campaign.driver import check
+from luciola.campaign.checks import check
 from luciola.campaign.folder import TRAIL
 from luciola.campaign.plan import Plan
 from luciola.errors import LuciolaError

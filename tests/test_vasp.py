@@ -11,7 +11,7 @@ from pymatgen.io.vasp.inputs import Incar, Kpoints, Poscar
 
 from helpers import campaign_in, emt_label
 from luciola.campaign import journal
-from luciola.campaign.driver import check
+from luciola.campaign.checks import check
 from luciola.campaign.folder import JOB, PLAN
 from luciola.campaign.labelling import collect, label
 from luciola.campaign.planning import first_structures, seed

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple["Campaign", "Profile"]:
-    from luciola.campaign import driver
+    from luciola.campaign.checks import check
     from luciola.campaign.folder import Folder
     from luciola.campaign.state import Campaign
     from luciola.launcher import preflight
@@ -26,7 +26,7 @@ def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple["Campaign", "Pro
 
     campaign = Campaign(Folder(args.directory.absolute()), load_settings(args.config, args.data))
     profile = Profile.find(args.profile)
-    driver.check(campaign)
+    check(campaign)
     if campaign.settings.data:
         print(campaign.earlier.account)
     if vet_site:

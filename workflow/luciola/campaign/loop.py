@@ -1,4 +1,7 @@
-"""What the Snakefile asks the library. The graph of jobs only ever holds the open round."""
+"""What the Snakefile asks the library. The graph of jobs only ever holds the open round.
+
+Every Slurm job reads the Snakefile again, so what only the driver needs is imported late.
+"""
 
 import os
 import signal
@@ -10,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from luciola.campaign import driver, policy, study, validation
+from luciola.campaign import driver, policy
 from luciola.campaign.folder import (
     CALLS,
     CANDIDATES,
@@ -67,7 +70,9 @@ class Loop:
                 raise LuciolaError("name a config file with --configfile")
             base = Path(files[0]).absolute().parent if files else Path.cwd()
             campaign = Campaign(Folder(Path.cwd()), parse_settings(config, base))
-            driver.check(campaign)
+            from luciola.campaign.checks import check
+
+            check(campaign)
             if driver.changed_physics(campaign):
                 driver.set_aside_failures(campaign)
             return cls(campaign, is_driver)
@@ -125,7 +130,9 @@ class Loop:
     def results(self, checkpoints: Any) -> list[str]:
         """With the last plan: results of an earlier, smaller budget must not pass for the end."""
         if self.campaign.settings.validation.models:
-            return [validation.mark(self.campaign)]
+            from luciola.campaign.validation import mark
+
+            return [mark(self.campaign)]
         files = [self.last_plan(checkpoints), *RESULTS.values()]
         if self.campaign.settings.landscape.structures and self._has_something_to_map():
             files += LANDSCAPE.values()
@@ -142,10 +149,14 @@ class Loop:
         files = self.results(checkpoints) if self.campaign.settings.surrogate.learn else []
         if files:
             self.finish()
-        return [*files, *study.run_files(self.campaign).values()]
+        from luciola.campaign.study import run_files
+
+        return [*files, *run_files(self.campaign).values()]
 
     def validation_runs(self, _: Any) -> list[str]:
-        return [*validation.run_files(self.campaign).values()]
+        from luciola.campaign.validation import run_files
+
+        return [*run_files(self.campaign).values()]
 
     def job_files(self, wildcards: Any) -> list[str]:
         jobs = range(len(self.campaign.plan(int(wildcards.round)).jobs))

@@ -42,6 +42,11 @@ def status(campaign: Campaign) -> str:
     settings, calls, reason = campaign.settings, all_calls(campaign), stop_reason(campaign)
     if lease := running_driver(campaign):
         state = f"running, as process {lease.owner['pid']} on {lease.owner['host']}"
+    elif settings.validation.models:
+        from luciola.campaign.validation import mark
+
+        done = (campaign.folder.root / mark(campaign)).exists()
+        return f"The validation is {'finished' if done else 'interrupted'}."
     else:
         state = (
             f"finished (stopped by: {reason})"

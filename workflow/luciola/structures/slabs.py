@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from ase import Atoms
-from ase.constraints import FixAtoms
 from ase.data import atomic_numbers, covalent_radii, reference_states
 
 from luciola.errors import LuciolaError
@@ -145,6 +144,8 @@ def _stand_up(atoms: Atoms) -> tuple[int, Array, Array]:
 
 
 def _fixed_atoms(atoms: Atoms) -> Array:
+    from ase.constraints import FixAtoms
+
     fixed = np.zeros(len(atoms), bool)
     for constraint in atoms.constraints:
         directions = np.asarray(getattr(constraint, "mask", [True, False]))

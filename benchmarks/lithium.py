@@ -60,7 +60,7 @@ def swarm_on_target(
         yield calls
 
 
-def compare_models(campaign: Campaign, epochs: int) -> None:
+def compare_models(campaign: Campaign, epochs: int, only: str) -> None:
     calls = campaign.folder.calls(campaign.folder.last_collected())
     labels = [label for label in campaign.labels(calls) if label.purpose == TRAINING]
     held = folds(np.array([f.relaxation for f in labels]), 10, np.random.default_rng(0)) < 3
@@ -80,6 +80,8 @@ def compare_models(campaign: Campaign, epochs: int) -> None:
         }
     contenders["GNN"] = {"focus": False}
     for name, settings in contenders.items():
+        if only not in name:
+            continue
         start, rng = time.process_time(), np.random.default_rng(0)
         model = fit_model(
             None, training, Surrogate(**settings), rng, None, None, campaign.atom_energies(calls)
@@ -139,12 +141,13 @@ def main() -> None:
     parser.add_argument("what", choices=["models", "calls"])
     parser.add_argument("directory", type=Path)
     parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--only", default="", help="the models whose names hold this")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--reference", type=float, default=0.0, help="lowest known Li20 energy")
     args = parser.parse_args()
     campaign = Campaign.load(args.directory)
     if args.what == "models":
-        compare_models(campaign, args.epochs)
+        compare_models(campaign, args.epochs, args.only)
     else:
         compare_calls(campaign, args.seeds, args.reference)
 

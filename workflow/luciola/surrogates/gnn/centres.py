@@ -46,7 +46,10 @@ def _environments(
     The copies give the kernel slopes around each label, for its forces to determine.
     """
     frames = max(1, most // len(group.numbers))
-    best = group.energy_noise.argsort(stable=True)[:frames]
+    best = group.energy_noise.argsort(stable=True)
+    if group.energy_noise.min() == group.energy_noise.max():  # the first few may be one trajectory
+        best = best[torch.as_tensor(rng.permutation(len(best)))]
+    best = best[:frames]
     chosen = best.repeat(min(frames // len(best), 8))
     shake = rng.normal(0, 0.02 * float(model.prior.bonds.mean()), group.positions[chosen].shape)
     shake[: len(best)] = 0

@@ -19,4 +19,4 @@ selection:
   relax_steps: 5
   exploration: 1
 verification: {fmax: 0.01, isomers: 5}
-budget: {target_calls: 500, patience_generations: 75}
+budget: {target_calls: 800, patience_generations: 75}

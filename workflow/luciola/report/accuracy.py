@@ -29,6 +29,7 @@ def in_words(numbers: dict[str, float | None]) -> str:
 def draw_parity(axes: Any, title: str, labels: Array, predictions: Array) -> None:
     axes.plot(labels, predictions, ".", markersize=4, alpha=0.5, rasterized=True)
     axes.axline((labels.mean(), labels.mean()), slope=1, color="black", lw=0.7)
+    axes.locator_params(nbins=4)
     rmse = errors(labels, predictions)["RMSE"]
     axes.set(title=f"{title}: RMSE {rmse:.3g}", xlabel="label", ylabel="prediction")
 

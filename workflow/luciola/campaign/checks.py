@@ -62,9 +62,8 @@ def _check_first_labels(campaign: Campaign) -> None:
             sampled = settings.sampling.generations and settings.sampling.formulas
             first += map(numbers_of, sampled or [settings.system.formula])
         first = first or [frame.numbers.tolist() for frame in data]
-        unseen = settings.surrogate.model == "coulomb" and len(campaign.cluster) not in map(
-            len, first
-        )
+        sizes = {len(numbers) for numbers in first}
+        unseen = settings.surrogate.model == "coulomb" and len(campaign.cluster) not in sizes
         if unseen or not set(chain(*first)).issuperset(settings.system.numbers):
             raise LuciolaError(
                 f"the {settings.surrogate.model} model's first labels do not cover system.formula; "

@@ -26,6 +26,8 @@ from luciola.structures.generation import initial_structures
 from luciola.structures.identity import distinct
 from luciola.surrogates.models import KINDS, Model, load_model
 
+_MOST_CANDIDATES = 600  # twice the largest batch, and some
+
 
 def search(campaign: Campaign, index: int) -> None:
     folder, settings = campaign.folder, campaign.settings
@@ -91,7 +93,8 @@ class _Round:
                 return self._proposal(chosen, REPRESENTATIVE)
         if selection.freeze:
             return self._freeze()
-        search, keep = settings.search, min(max(searcher.settings.agents, 2 * selection.batch), 600)
+        search = settings.search
+        keep = min(max(search.agents, 2 * selection.batch), _MOST_CANDIDATES)
         agents = best = self._first_agents()
         for generation in range(search.generations + 1):
             agents = searcher.step(agents, self.rng) if generation else agents
@@ -124,31 +127,20 @@ class _Round:
 
     def _first_agents(self) -> Population:
         searcher, ends = self.searcher, end_points(self.labels)
-        seeds = self._from_data(1 + searcher.settings.agents // 8)
+        cluster, agents = searcher.cluster, searcher.settings.agents
+        seeds = self._from_data(1 + agents // 8)
         if isinstance(searcher, Walkers):
             # An agent that went to the target goes on from where the target left it.
-            relaxed = {end.relaxation: end.positions for end in ends}
-            known = []
+            relaxed, known = {end.relaxation: end.positions for end in ends}, []
             for positions in self.earlier.get("agents", ()):
-                known.append(
-                    relaxed.get(
-                        self.campaign.calculation_name(
-                            self.index, searcher.cluster.numbers, positions
-                        ),
-                        positions,
-                    )
-                )
+                name = self.campaign.calculation_name(self.index, cluster.numbers, positions)
+                known.append(relaxed.get(name, positions))
                 searcher.trail.link(known[-1], positions)
             return searcher.init(known or seeds, self.rng)
-        agents = searcher.settings.agents
-        known = [end.positions for end in ends[: 1 + agents // 8]]
-        known += [
-            frame.positions
-            for frame in from_tables(self.earlier)[: agents // 3]
-            if frame.is_candidate
-        ]
+        survivors = [frame for frame in from_tables(self.earlier) if frame.is_candidate]
+        known = [f.positions for f in (*ends[: 1 + agents // 8], *survivors[: agents // 3])]
         known += seeds
-        return searcher.init([known[i] for i in distinct(searcher.cluster, known)], self.rng)
+        return searcher.init([known[i] for i in distinct(cluster, known)], self.rng)
 
     def _freeze(self) -> dict[str, Array] | None:
         settings, searcher = self.campaign.settings, self.searcher

@@ -1,5 +1,6 @@
 """Real DFT. LUCIOLA_TEST_GPAW names the bin folder of an environment that has GPAW."""
 
+import json
 import os
 import re
 import shlex
@@ -83,7 +84,8 @@ def test_a_slabs_forces_are_the_slope_of_its_energy_whichever_way_it_stands(tmp_
         positions = frame.positions + np.outer([0, 0, lift], campaign.substrate.normal)
         labels += campaign.target.label(Run(replace(frame, positions=positions), workdir))
     assert [label.error for label in labels] == ["", ""]
-    assert re.search(r"2 x 2 x 1", (tmp_path / "0/gpaw.txt").read_text())
+    request = json.loads((tmp_path / "0/input.json").read_text())
+    assert request["keywords"]["kpts"]["size"] == [2, 2, 1]
     force = (labels[0].forces + labels[1].forces)[-1, 0] / 2
     assert abs(force) > 0.05
     assert (labels[0].energy - labels[1].energy) / 0.04 == pytest.approx(force, abs=0.05)

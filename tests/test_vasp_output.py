@@ -26,6 +26,7 @@ from luciola.store.convert import convert
 from luciola.store.extxyz import write_extxyz
 from luciola.store.frames import read_frames, write_frames
 from luciola.store.vasp import read_vasp
+from luciola.structures.frame import largest_force
 from standin import execution
 from standin.control import Control
 from standin.potcars import potcar_text
@@ -92,7 +93,7 @@ def test_real_output_reads_as_indexed(row):
     assert run.ionic_converged == last.converged == (row["ionic_converged"] == "True")
     assert not any(frame.converged for frame in run.frames[:-1])
     assert last.energy == pytest.approx(float(row["free_energy_eV"]), abs=1e-8)
-    assert last.max_force == pytest.approx(float(row["fmax_raw_eV_A"]), abs=1e-5)
+    assert largest_force(last.forces) == pytest.approx(float(row["fmax_raw_eV_A"]), abs=1e-5)
     assert last.charge == 0
     errors = {frame.step: frame.error for frame in run.frames if frame.error}
     if row["scf_converged"] == "False":

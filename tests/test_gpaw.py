@@ -75,7 +75,7 @@ def test_a_slabs_forces_are_the_slope_of_its_energy_whichever_way_it_stands(tmp_
     slab.set_cell(slab.cell[[2, 0, 1]])
     slab.rotate("z", "x", rotate_cell=True)
     slab.write(tmp_path / "slab.vasp")
-    options = config("", spin_polarised=False, box=None, kpoint_spacing=1.0, h=0.25)
+    options = config("", spin_polarised=False, box=None, kpoint_spacing=1.0, h=0.2)
     system = {"formula": "H", "substrate": "slab.vasp"}
     campaign = campaign_in(tmp_path, options | {"system": system})
     frame, labels = first_structures(campaign)[0], []

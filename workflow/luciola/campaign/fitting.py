@@ -54,7 +54,7 @@ def fit(
 
     checkpoint, atoms = (
         output.with_name(f"{output.name}.partial"),
-        models.given_atom_energies(settings),
+        settings.atom_energies_by_number,
     )
     start = models.load_model(settings.file, settings.device) if settings.file else None
     model = models.fit_model(start, training, settings, rng, checkpoint, atom_energies=atoms)

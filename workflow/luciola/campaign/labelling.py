@@ -13,7 +13,7 @@ from luciola.campaign.state import Campaign
 from luciola.search.verification import Verifier, spring_hessian
 from luciola.settings.model import Verification
 from luciola.store.frames import read_frames, write_frames
-from luciola.structures.frame import ATOM, Frame
+from luciola.structures.frame import ATOM, Array, Frame
 
 
 def label(campaign: Campaign, index: int, job: int, lost: str = "") -> None:
@@ -41,22 +41,21 @@ def _label(campaign: Campaign, plan: Plan, number: int, lost: str) -> list[Frame
         return []  # the job never came this far, and its first structure has its death on record
     steps = 1 if request.purpose == ATOM else plan.steps
     with open_journal(campaign, request, allotment, lost) as journal:
-        verifying = plan.action == "verify"
-        # A replay must take the same steps, so all of this comes from the plan.
-        optimiser = Verifier(
-            cluster,
-            journal.evaluate,
-            Verification(**plan.limits["verification"]),
-            plan.hessians[number] if verifying else spring_hessian(cluster, request.positions),
-            np.random.default_rng(list(request.positions.tobytes())),
-        )
+
+        def optimiser(hessian: Array) -> Verifier:
+            # A replay must take the same steps, so all of this comes from the plan.
+            limits = Verification(**plan.limits["verification"])
+            rng = np.random.default_rng(list(request.positions.tobytes()))
+            return Verifier(cluster, journal.evaluate, limits, hessian, rng)
+
         with suppress(OutOfCallsError):
-            if verifying:
-                minimum = optimiser.run(request.positions)
+            if plan.action == "verify":
+                minimum = optimiser(plan.hessians[number]).run(request.positions)
             elif steps == 1 or campaign.target.relaxes:
                 journal.evaluate(request.positions, request.purpose, steps)
             else:
-                optimiser.relax(request.positions, request.purpose, steps)
+                springs = spring_hessian(cluster, request.positions)
+                optimiser(springs).relax(request.positions, request.purpose, steps)
         journal.close()
     return [
         replace(call, converged=minimum is not None and call.step == minimum.step)

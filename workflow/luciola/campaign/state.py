@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from ase.data import atomic_numbers
 
 from luciola.campaign.folder import PLAN, Folder, round_name
 from luciola.campaign.plan import Plan
@@ -133,8 +132,7 @@ class Campaign:
         """Of the isolated atoms: the user's, or else the target's."""
         calls = [*self.data, *calls]
         computed = {int(c.numbers[0]): c.energy for c in calls if c.purpose == ATOM and not c.error}
-        given = self.settings.surrogate.atom_energies
-        return computed | {atomic_numbers[symbol]: energy for symbol, energy in given.items()}
+        return computed | self.settings.surrogate.atom_energies_by_number
 
     def plan(self, index: int) -> Plan:
         return Plan.load(self.folder.path(PLAN, index))

@@ -1,20 +1,17 @@
 """Every minimum that a search has visited, and which one it came from."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
 import numpy as np
 
-from luciola.structures.frame import Array
+from luciola.structures.frame import Array, digest
 
 
 def key(positions: Array | None) -> int:
     """Names a structure across rounds; 0 is none."""
-    if positions is None:
-        return 0
-    return int.from_bytes(hashlib.blake2b(positions.tobytes(), digest_size=7).digest())
+    return 0 if positions is None else digest(positions)
 
 
 @dataclass

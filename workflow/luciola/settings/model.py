@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from ase.data import chemical_symbols
+from ase.data import atomic_numbers, chemical_symbols
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from luciola.settings.regression import Boosting, Topology, Tuning, Validation
@@ -94,6 +94,10 @@ class Surrogate(Section):
         for symbol in self.atom_energies.keys() - chemical_symbols[1:]:
             raise ValueError(f"atom_energies names {symbol!r}, which is not an element")
         return self
+
+    @property
+    def atom_energies_by_number(self) -> dict[int, float]:
+        return {atomic_numbers[symbol]: energy for symbol, energy in self.atom_energies.items()}
 
     def sizes(self, network: str) -> dict[str, Any]:
         defaults = zip(("blocks", "channels", "body_steps"), _NETWORKS[network], strict=True)

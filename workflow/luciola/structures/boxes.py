@@ -6,6 +6,7 @@ import numpy as np
 from ase.data import covalent_radii
 
 from luciola.structures.frame import Array, Frame
+from luciola.structures.lattice import widest_gaps
 
 _GAP, _GAP_IN_BONDS = 4.0, 1.5  # of vacuum, in Å and in the longest bond
 
@@ -13,7 +14,7 @@ _GAP, _GAP_IN_BONDS = 4.0, 1.5  # of vacuum, in Å and in the longest bond
 def _unwrapped(frame: Frame) -> Array | None:
     """The positions in one piece, if vacuum surrounds them along every periodic axis."""
     if not frame.pbc.any():
-        return None
+        return frame.positions
     vectors = frame.cell[frame.pbc]
     dual = np.linalg.solve(vectors @ vectors.T, vectors).T
     fractions = frame.positions @ dual
@@ -21,11 +22,9 @@ def _unwrapped(frame: Frame) -> Array | None:
     least = least * np.sqrt((dual * dual).sum(0))
     if (np.ptp(fractions, axis=0) < np.minimum(0.5, 1 - least)).all():
         return frame.positions
-    ordered = np.sort(fractions % 1, axis=0)
-    gaps = np.diff(ordered, axis=0, append=ordered[:1] + 1)
-    if (gaps.max(0) < least).any():
+    gaps, wraps = widest_gaps(fractions)
+    if (gaps < least).any():
         return None
-    wraps = np.floor(fractions - ordered[gaps.argmax(0), np.arange(len(vectors))] - 1e-6)
     return frame.positions - (wraps - wraps[0]) @ vectors
 
 
@@ -41,7 +40,7 @@ def made_whole(frame: Frame) -> Frame:
 
 def unboxed(frame: Frame) -> Frame:
     """As models see it: a cluster has no cell."""
-    positions = _unwrapped(frame) if frame.pbc.any() else frame.positions
+    positions = _unwrapped(frame)
     if positions is None:
         return frame
     return replace(frame, positions=positions, cell=np.zeros((3, 3)), pbc=np.zeros(3, bool))

@@ -1,5 +1,6 @@
 """One structure, with its label if it has one."""
 
+import hashlib
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -64,3 +65,8 @@ class Frame:
 
 def largest_force(forces: Array) -> float:
     return float(np.linalg.norm(forces.reshape(-1, 3), axis=1).max(initial=0))
+
+
+def digest(array: Array) -> int:
+    """Names an array's contents by a number that fits an int64."""
+    return int.from_bytes(hashlib.blake2b(array.tobytes(), digest_size=7).digest())

@@ -61,4 +61,13 @@ class Lattice:
         return points - np.floor(points @ self.own_dual) @ self.cell[self.pbc]
 
 
+def widest_gaps(fractions: Array) -> tuple[Array, Array]:
+    """The widest empty share of each axis, and [atoms, axes] which cell each atom is in if the
+    cells begin there."""
+    ordered = np.sort(fractions % 1, axis=0)
+    gaps = np.diff(ordered, axis=0, append=ordered[:1] + 1)
+    starts = ordered[gaps.argmax(0), np.arange(fractions.shape[1])]
+    return gaps.max(0), np.floor(fractions - starts - 1e-6)
+
+
 FREE = Lattice(np.zeros((3, 3)), np.zeros(3, bool))

@@ -10,8 +10,9 @@ from ase.data import atomic_numbers, covalent_radii, reference_states
 
 from luciola.errors import LuciolaError
 from luciola.settings.system import HEAVIEST_ELEMENT, MAX_SLAB_ATOMS, Slab
+from luciola.structures.cluster import COLLAPSED
 from luciola.structures.frame import Array
-from luciola.structures.lattice import Lattice
+from luciola.structures.lattice import Lattice, widest_gaps
 from luciola.structures.substrate import Substrate
 
 _LAYERS, _VACUUM = 4, 20.0
@@ -131,14 +132,12 @@ def _stand_up(atoms: Atoms) -> tuple[int, Array, Array]:
         raise _UnfitError("needs a cell that is periodic along the surface")
     cell = atoms.cell.complete().array
     dual = np.linalg.inv(cell)
-    fractions = atoms.positions @ dual
-    ordered = np.sort(fractions % 1, axis=0)
-    gaps = np.diff(ordered, axis=0, append=ordered[:1] + 1)
-    widths = gaps.max(0) / np.linalg.norm(dual, axis=0)
+    gaps, wraps = widest_gaps(atoms.positions @ dual)
+    widths = gaps / np.linalg.norm(dual, axis=0)
     axis = int(widths.argmax() if atoms.pbc.all() else atoms.pbc.argmin())
     positions = atoms.positions
     if atoms.pbc[axis]:
-        wraps = np.floor(fractions[:, axis] - ordered[gaps[:, axis].argmax(), axis] - 1e-6)
+        wraps = wraps[:, axis]
         positions = positions - np.outer(wraps - np.median(wraps).round(), cell[axis])
     return axis, dual[:, axis] / np.linalg.norm(dual[:, axis]), positions
 
@@ -175,5 +174,5 @@ def _refuse_overlaps(substrate: Substrate) -> None:
     distances = substrate.plane.between(substrate.positions, substrate.positions)
     np.fill_diagonal(distances, np.linalg.norm(substrate.plane.basis, axis=1).min())
     i, j = np.unravel_index((distances / (radii[:, None] + radii)).argmin(), distances.shape)
-    if distances[i, j] < 0.6 * (radii[i] + radii[j]):
+    if distances[i, j] < COLLAPSED * (radii[i] + radii[j]):
         raise _UnfitError(f"atoms {i + 1} and {j + 1} are only {distances[i, j]:.2f} Å apart")

@@ -1,6 +1,5 @@
 """Models of the binding energy per atom, from one fingerprint of the whole cluster."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from luciola.settings.model import Surrogate
 from luciola.settings.regression import Boosting, Topology
 from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.cluster import pair_distances
-from luciola.structures.frame import Array, Frame
+from luciola.structures.frame import Array, Frame, digest
 from luciola.structures.lattice import FREE, Lattice
 from luciola.structures.twins import families, twin_groups
 from luciola.surrogates import coulomb, topology
@@ -98,13 +97,12 @@ class EnergyModel:
         """As the GNN's. An atom's descriptor is its density of neighbours at a few ranges."""
         frames = [Frame(numbers, p, lattice.cell, lattice.pbc) for p in positions]
         features, distances = features_of(self.spec, frames), pair_distances(positions)
-        digests = (hashlib.blake2b(row.tobytes(), digest_size=7).digest() for row in features)
         return {
             "energies": self._energies(frames, features),
             "descriptors": np.stack([np.exp(-distances / r).sum(2) for r in (1, 2, 4)], 2),
             "uncertainties": np.zeros(len(frames)),
             "factors": np.zeros((len(frames), 0)),
-            "fingerprints": np.array([*map(int.from_bytes, digests)]),
+            "fingerprints": np.array([*map(digest, features)]),
         }
 
     def save(self, path: Path) -> None:

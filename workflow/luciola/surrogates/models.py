@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
 import numpy as np
-from ase.data import atomic_numbers
 from numpy.random import Generator
 
 from luciola.errors import LuciolaError
@@ -80,10 +79,6 @@ def _elements(labels: Sequence[Frame]) -> list[int]:
     if len(elements) > MAX_ELEMENTS or elements[-1] > HEAVIEST_ELEMENT:
         raise LuciolaError(f"the GNN takes up to {MAX_ELEMENTS} elements, from H to Cm")
     return elements
-
-
-def given_atom_energies(settings: Surrogate) -> dict[int, float]:
-    return {atomic_numbers[symbol]: energy for symbol, energy in settings.atom_energies.items()}
 
 
 def predict(model: Model, frames: Sequence[Frame]) -> list[Frame]:

@@ -1,0 +1,98 @@
+"""Search a problem of the suite on the target itself, and keep any minimum below the known one."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import ase.io
+import numpy as np
+import torch
+from ase.calculators.calculator import CalculatorError
+from ase.calculators.singlepoint import SinglePointCalculator
+from torch import Tensor
+
+from luciola.campaign.folder import Folder
+from luciola.campaign.state import Campaign
+from luciola.search.firefly import Firefly
+from luciola.search.population import THOROUGH, Population
+from luciola.settings import parse_settings
+from luciola.structures.cluster import pair_distances
+from luciola.structures.frame import Array
+from luciola.structures.lattice import Lattice
+from problems import PROBLEMS, Problem
+
+
+class Exact:
+    """A target in a surrogate's place."""
+
+    has_forces = True
+
+    def __init__(self, campaign: Campaign) -> None:
+        campaign.target.check()
+        self.campaign, self.calls = campaign, 0
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float64)
+
+    def fast(self) -> Self:
+        return self
+
+    def _one(self, positions: Array) -> tuple[float, Array]:
+        atoms = self.campaign.cluster.frame(positions).to_atoms()
+        atoms.calc, self.calls = self.campaign.target.calculator(), self.calls + 1
+        try:
+            return atoms.get_potential_energy(), atoms.get_forces()
+        except CalculatorError:
+            return np.nan, np.zeros_like(positions)
+
+    def energy_and_forces(self, _: Array, positions: Tensor, __: Lattice) -> tuple[Tensor, Tensor]:
+        energies, forces = zip(*map(self._one, positions.numpy()), strict=True)
+        return self.tensor(np.array(energies)), self.tensor(np.array(forces))
+
+    def assess(self, _: Array, positions: Array, __: Lattice) -> dict[str, Array]:
+        count = len(positions)
+        return {
+            "energies": np.array([self._one(p)[0] for p in positions]),
+            "descriptors": np.sort(pair_distances(positions), axis=2),
+            "uncertainties": np.zeros(count),
+            "factors": np.zeros((count, 0)),
+            "fingerprints": np.arange(count),
+        }
+
+
+def search(
+    problem: Problem, agents: int, generations: int, seed: int, starts: list[Array]
+) -> Population:
+    campaign = Campaign(Folder(Path()), parse_settings(problem.config))
+    exact, rng = Exact(campaign), np.random.default_rng(seed)
+    settings = campaign.settings.search.model_copy(update={"agents": agents})
+    searcher = Firefly(campaign.cluster, exact, settings, limits=THOROUGH)
+    population = searcher.init(starts, rng)
+    for _ in range(generations):
+        population = searcher.step(population, rng)
+    population = searcher.polish(population, 2)
+    lowest = population.energies[0]
+    visits = (np.array(searcher.trail.energies) < lowest + 0.01).sum()
+    print(f"{problem.name}: {lowest:.4f} eV, reached {visits} times in {exact.calls} calls")
+    if not problem.path.exists() or lowest < problem.minimum.get_potential_energy() - 1e-4:
+        atoms = replace(campaign.cluster.frame(population.positions[0]), fixed=None).to_atoms()
+        atoms.calc, atoms.info = SinglePointCalculator(atoms, energy=lowest), {}
+        ase.io.write(problem.path, atoms)
+    return population
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("problem", choices=PROBLEMS)
+    parser.add_argument("--agents", type=int, default=24)
+    parser.add_argument("--generations", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--starts", type=Path, help="structures to begin with")
+    args = parser.parse_args()
+    starts = [atoms.positions for atoms in ase.io.read(args.starts, ":")] if args.starts else []
+    search(PROBLEMS[args.problem], args.agents, args.generations, args.seed, starts)
+
+
+if __name__ == "__main__":
+    main()

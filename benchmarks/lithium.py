@@ -84,7 +84,7 @@ def compare_models(campaign: Campaign, epochs: int, only: str) -> None:
             continue
         start, rng = time.process_time(), np.random.default_rng(0)
         model = fit_model(
-            None, training, Surrogate(**settings), rng, None, None, campaign.atom_energies(calls)
+            None, training, Surrogate(**settings), rng, None, campaign.atom_energies(calls)
         )
         row = []
         for size, frames in tests.items():

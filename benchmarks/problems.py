@@ -8,6 +8,7 @@ import ase.io
 from ase import Atoms
 
 HERE = Path(__file__).parent
+RUNS, PEER_RUNS = HERE / "results/luciola.csv", HERE / "results/peers.csv"
 TOLERANCE = 0.05  # eV above the lowest known energy at which a label is a success
 
 EMT, XTB = {"calculator": "emt"}, {"calculator": "xtb"}

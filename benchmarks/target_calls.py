@@ -1,75 +1,125 @@
 """Target calls until the first label within 0.05 eV of the known minimum.
 
-Initial and failed calls count, and so does the whole of the round that succeeds.
+Initial and failed calls count, and so does the whole of the round that succeeds. Each run adds a
+row to a table, which `summary.py` reads. Runs that the table already has are not repeated.
 """
 
 import argparse
-import math
+import csv
 import multiprocessing
 import os
-import statistics
+import re
 import tempfile
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-TOLERANCE = 0.05
-ISLAND = {"formula": "Cu7", "substrate": {"element": "Cu", "facet": 111, "supercell": [5, 5]}}
-PROBLEMS = {  # system, calculator, lowest known energy
-    "Cu15-emt": ({"formula": "Cu15"}, "emt", 10.6575),
-    "Au20-emt": ({"formula": "Au20"}, "emt", 8.7952),
-    "Au11-gfn1": ({"formula": "Au11"}, "xtb", -1191.5834),
-    "Cu7-on-Cu111-emt": (ISLAND, "emt", 19.5297),
-}
+from exact import Exact
+from luciola.campaign.folder import Folder
+from luciola.campaign.state import Campaign
+from luciola.search.population import relax_population
+from luciola.settings import parse_settings
+from luciola.store.frames import write_frames
+from luciola.structures.frame import Frame
+from luciola.structures.identity import Catalogue
+from plain_loop import rounds
+from problems import EMT, PROBLEMS, RUNS, TOLERANCE, XTB, Problem
+
+COLUMNS = ("problem", "variant", "batch", "seed", "calls", "rounds", "excess", "matched")
+VARIANTS = ("default", "learning_loss", "from_sizes", "from_gfn2", "from_emt")
+_SOURCE_CALLS = 32
 
 
-def calls_to_minimum(problem: str, uncertainty: str, batch: int, cutoff: int, seed: int) -> float:
-    from luciola.campaign.folder import Folder
-    from luciola.campaign.state import Campaign
-    from luciola.settings import parse_settings
-    from plain_loop import rounds
+@contextmanager
+def temporary(config: dict[str, Any]) -> Iterator[Campaign]:
+    with tempfile.TemporaryDirectory() as root:
+        yield Campaign(Folder(Path(root)), parse_settings(config))
 
-    system, calculator, reference = PROBLEMS[problem]
-    config = {
-        "system": system,
-        "surrogate": {"uncertainty": uncertainty},
-        "target": {"calculator": calculator},
-        "selection": {"batch": batch},
+
+def source_configs(problem: Problem, variant: str) -> list[dict[str, Any]]:
+    """The campaigns that a warm start learns from."""
+    if variant == "from_sizes":
+        formula = problem.config["system"]["formula"]
+        sizes = [re.sub(r"\d+", lambda n, by=by: str(int(n[0]) + by), formula) for by in (-1, 1)]
+        return [problem.config | {"system": {"formula": size}} for size in sizes]
+    targets = {"from_emt": EMT, "from_gfn2": XTB | {"options": {"method": "GFN2-xTB"}}}
+    return [problem.config | {"target": targets[variant]}] if variant in targets else []
+
+
+def finished_labels(config: dict[str, Any], path: Path) -> Path:
+    if not path.exists():
+        short = {"budget": {"target_calls": _SOURCE_CALLS}, "verification": {"isomers": 0}}
+        with temporary(config | short) as campaign:
+            last = max(rounds(campaign))
+            write_frames(path, campaign.labels(campaign.folder.calls(last)))
+    return path
+
+
+def is_the_reference(campaign: Campaign, label: Frame, problem: Problem) -> bool:
+    """Whether the label relaxes, on the target, into the known structure itself."""
+    cluster = campaign.cluster
+    end = relax_population(cluster, Exact(campaign), label.positions[None], (0.005, 100))
+    return any(
+        True for _ in Catalogue(cluster, [problem.minimum.positions]).matches(*end.positions)
+    )
+
+
+def run(args: argparse.Namespace, problem: Problem, data: list[str], seed: int) -> dict[str, Any]:
+    config = problem.config | {
+        "surrogate": {"uncertainty": "learning_loss"} if args.variant == "learning_loss" else {},
+        "selection": {"batch": args.batch},
+        "budget": {"target_calls": 2 * args.cutoff, "patience": args.cutoff},
+        "data": data,
         "seed": seed,
     }
-    with tempfile.TemporaryDirectory() as root:
-        campaign = Campaign(Folder(Path(root)), parse_settings(config))
+    reference = problem.minimum.get_potential_energy()
+    with temporary(config) as campaign:
         for index in rounds(campaign):
             calls = campaign.folder.calls(index)
-            if any(label.energy < reference + TOLERANCE for label in campaign.labels(calls)):
-                return len(calls)
-            if len(calls) >= cutoff:
+            best = min(campaign.labels(calls), key=lambda label: label.energy, default=None)
+            excess = best.energy - reference if best else float("inf")
+            if excess < TOLERANCE or len(calls) >= args.cutoff:
                 break
-    return math.inf
+        matched = best and excess < TOLERANCE and is_the_reference(campaign, best, problem)
+    waits = len({call.round for call in calls})
+    values = (len(calls), waits, f"{excess:.4f}", int(bool(matched)))
+    return dict(zip(COLUMNS, (problem.name, args.variant, args.batch, seed, *values), strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS), help=", ".join(PROBLEMS))
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--uncertainty", default="posterior")
+    parser.add_argument("--variant", choices=VARIANTS, default="default")
     parser.add_argument("--cutoff", type=int, default=100, help="calls at which a run is given up")
+    parser.add_argument("--table", type=Path, default=RUNS)
+    parser.add_argument("--sources", type=Path, help="keeps the labels that warm starts need")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
-    with multiprocessing.get_context("spawn").Pool(args.processes) as pool:
-        for problem in args.problems:
-            start = time.perf_counter()
-            run = partial(calls_to_minimum, problem, args.uncertainty, args.batch, args.cutoff)
-            counts = pool.map(run, range(args.first_seed, args.first_seed + args.seeds), 1)
-            shown = " ".join("missed" if math.isinf(n) else str(n) for n in counts)
-            seconds = time.perf_counter() - start
-            print(
-                f"{problem}: median {statistics.median(counts)} of {shown} ({seconds:.0f} s)",
-                flush=True,
-            )
+    if not args.table.exists():
+        args.table.write_text(",".join(COLUMNS) + "\n")
+    done = {tuple(row[:4]) for row in csv.reader(args.table.read_text().splitlines())}
+    with (
+        multiprocessing.get_context("spawn").Pool(args.processes) as pool,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        for name in args.problems:
+            problem, folder = PROBLEMS[name], (args.sources or Path(scratch)).absolute()
+            sources = [
+                (config, folder / f"{name}-{args.variant}-{number}.h5")
+                for number, config in enumerate(source_configs(problem, args.variant))
+            ]
+            data = [*map(str, pool.starmap(finished_labels, sources))]
+            key = (name, args.variant, str(args.batch))
+            seeds = [seed for seed in range(args.seeds) if (*key, str(seed)) not in done]
+            for row in pool.imap_unordered(partial(run, args, problem, data), seeds):
+                with args.table.open("a") as table:
+                    csv.DictWriter(table, COLUMNS, lineterminator="\n").writerow(row)
+                print(row, flush=True)
 
 
 if __name__ == "__main__":

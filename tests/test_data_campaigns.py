@@ -29,17 +29,21 @@ from vasp_site import vasp_config
 @pytest.fixture
 def trainings(monkeypatch):
     """The purposes of the labels behind each fit."""
-    seen, fit = [], learning.fit_model
+    seen = []
 
-    def watched(start, labels, *rest):
-        seen.append(Counter([frame.purpose for frame in labels] + ["warm start"] * bool(start)))
-        return fit(start, labels, *rest)
+    def watch(fit):
+        def watched(start, labels, *rest):
+            seen.append(Counter(frame.purpose for frame in labels))
+            return fit(start, labels, *rest)
 
-    monkeypatch.setattr(learning, "fit_model", watched)
+        return watched
+
+    for name in ("fit", "fit_model"):
+        monkeypatch.setattr(learning, name, watch(getattr(learning, name)))
     return seen
 
 
-def test_foreign_data_guides_the_first_round_and_is_never_mixed_in_or_reported(tmp_path, trainings):
+def test_foreign_data_is_fitted_once_and_is_never_mixed_in_or_reported(tmp_path, trainings):
     labels = labels_of(cluster_of("Cu9"), 8, 0) + labels_of(cluster_of("Au3"), 1, 0)
     write_extxyz(tmp_path / "old.extxyz", [replace(f, energy=f.energy - 50) for f in labels])
     campaign, summary = finished(tmp_path, small_config(tmp_path, "Cu9", 14, data=["*.extxyz"]))
@@ -47,7 +51,6 @@ def test_foreign_data_guides_the_first_round_and_is_never_mixed_in_or_reported(t
         "8 are foreign" in campaign.earlier.account and "they hold Au" in campaign.earlier.account
     )
     assert trainings[0] == {"foreign": 8} and not any("foreign" in seen for seen in trainings[1:])
-    assert ["warm start" in seen for seen in trainings[1:3]] == [False, True]
     assert summary["best_energy"] > 0 and summary["progress"][0]["stage"] == "search"
 
 
@@ -59,7 +62,7 @@ def test_data_is_the_targets_own_if_its_record_matches_or_the_user_says_so(tmp_p
     config["data"] = ["../first", {"path": "../bare.extxyz", "same_theory": True}]
     small_config(tmp_path / "second")
     assert finished(tmp_path / "second", config)[1]["data"] == {"data": 5}
-    assert trainings[-1] == {"data": 5, "search": 3, "warm start": 1}
+    assert trainings[-1] == {"data": 5, "search": 3}
 
     config["target"] = {"calculator": "emt"}
     assert (

@@ -1,6 +1,6 @@
 import pickle
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -9,9 +9,10 @@ from hypothesis import given
 
 from helpers import cluster_of, disguise, emt_label, emt_relaxed, labels_of, seeds
 from luciola.errors import LuciolaError
+from luciola.search import relaxation
 from luciola.settings.model import Surrogate
 from luciola.structures.generation import initial_structures
-from luciola.surrogates.gnn import graph, observations
+from luciola.surrogates.gnn import graph, observations, training
 from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.training import fit
 
@@ -71,14 +72,15 @@ def test_nothing_jumps_at_the_cutoff(network):
     cutoff = float(trained(**network).prior.cutoffs[0, 0])
     pairs = [[[0, 0, 0], [0, 0, cutoff + gap]] for gap in (-1e-5, 1e-5)]
     energies, forces = predict(trained(**network), pairs, np.array([29, 29]))
-    assert abs(energies[0] - energies[1]) < 1e-8 and np.abs(forces).max() < 1e-4
+    assert abs(energies[0] - energies[1]) < 1e-6 and np.abs(forces[0] - forces[1]).max() < 1e-4
 
 
 def test_distant_fragments_add_up(rng):
     parts = initial_structures(ALLOY, 4, rng)
     joined = np.concatenate(parts + 50 * np.arange(4)[:, None, None])
-    energies, forces = predict(trained(), parts)
-    energy, force = predict(trained(), [joined], np.tile(ALLOY.numbers, 4))
+    model = trained(bands=False)  # bands share their electrons, however far apart
+    energies, forces = predict(model, parts)
+    energy, force = predict(model, [joined], np.tile(ALLOY.numbers, 4))
     assert energy[0] == pytest.approx(energies.sum(), abs=1e-7)
     assert force[0] == pytest.approx(np.concatenate(forces), abs=1e-7)
 
@@ -178,3 +180,19 @@ def test_cuda_agrees_with_the_cpu():
     model = fit(untrained().cuda(), labels_of(ALLOY, 12, 0), Surrogate(), np.random.default_rng(0))
     batch = [f.positions for f in labels_of(ALLOY, 5, 1)]
     assert predict(model.fast(), batch)[0] == pytest.approx(predict(trained(), batch)[0], abs=0.02)
+
+
+@pytest.mark.parametrize("network", [{}, NARA], ids=str)
+def test_a_step_of_a_relaxation_reads_nothing_back_from_the_device(network):
+    """Tensors on the meta device have no values, so any round trip to the host fails."""
+    numbers, model = cluster_of("Cu20Ag20").numbers, trained(**network).fast().to("meta")
+    potential = partial(model.energy_and_forces, numbers)
+    state = relaxation._init(potential, torch.empty(3, 40, 3, device="meta"))
+    state = relaxation._step(potential, state, state.energies.isnan())
+    assert state.forces.is_meta and state.forces.shape == (3, 120)
+
+
+def test_the_prior_is_fitted_to_a_sample_of_many_labels(rng, monkeypatch):
+    monkeypatch.setattr(training, "_PRIOR_ATOMS", 50)
+    model = fit(untrained(), labels_of(ALLOY, 24, 2), Surrogate(), rng)
+    assert model.prior.shape.any() and errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05

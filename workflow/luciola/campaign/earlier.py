@@ -47,9 +47,8 @@ def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier
             line += f"; {len(data.frames) - used} are not used, since {why}another entry has them"
         if foreign and not settings.validation.models:
             line += (
-                f"; {len(foreign)} are foreign ({reasons[foreign[0].theory]}), and only guide the "
-                "search until it has labels of its own. `same_theory: true` would declare them "
-                "the target's"
+                f"; {len(foreign)} are foreign ({reasons[foreign[0].theory]}), and are only the "
+                "model's prior. `same_theory: true` would declare them the target's"
             )
         lines.append(line + data.left_out())
     if settings.data and not frames:

@@ -1,49 +1,82 @@
 """The step `train`."""
 
+import hashlib
+
+import numpy as np
+
 from luciola.campaign import policy
 from luciola.campaign.earlier import FOREIGN, OWN
 from luciola.campaign.folder import MODEL, TRAINING
 from luciola.campaign.state import Campaign
 from luciola.store.hdf5 import kind_of, write_arrays
-from luciola.structures.frame import ATOM
+from luciola.structures.frame import ATOM, Frame
 from luciola.surrogates.energy_model import EnergyModel
-from luciola.surrogates.gnn.model import describe
+from luciola.surrogates.gnn.model import GNN, choose_device, describe
+from luciola.surrogates.gnn.training import fit
 from luciola.surrogates.models import KINDS, Model, fit_model, load_model
 
 
 def train(campaign: Campaign, index: int) -> None:
     """Fit the surrogate to all labels so far, starting from the last round's or the user's."""
-    settings, folder = campaign.settings.surrogate, campaign.folder
-    calls, checkpoint = folder.calls(index), folder.path(TRAINING, index)
+    folder = campaign.folder
+    calls = folder.calls(index)
     action = policy.outlook(campaign.settings, campaign.plan(index), calls).action
-    labels = [label for label in campaign.labels(calls) if label.purpose != ATOM]
-    labels += [frame for frame in campaign.data if frame.purpose == OWN]
-    # Foreign data never joins the target's labels, not even as a warm start.
-    warm = not labels or any(label.purpose == OWN or label.round < index for label in labels)
-    foreign = [frame for frame in campaign.data if frame.purpose == FOREIGN]
-    labels, atoms = (labels, campaign.atom_energies(calls)) if labels else (foreign, {})
-    model = None
-    if not (action == "search" and policy.is_sampling(campaign.settings, index + 1, len(calls))):
-        model = _start(campaign, index, warm)
-        unneeded = action != "search" and isinstance(model, EnergyModel)  # it lends no Hessian
-        if settings.learn and labels and not unneeded:
-            rng = campaign.rng(index, "train")
-            model = fit_model(model, labels, settings, rng, checkpoint, campaign.cluster, atoms)
-    if model:
+    sampling = action == "search" and policy.is_sampling(campaign.settings, index + 1, len(calls))
+    if not sampling and (model := _fitted(campaign, index, calls, action == "search")):
         model.save(folder.path(MODEL, index))
     else:
         write_arrays(folder.path(MODEL, index), "no model", {})
-    checkpoint.unlink(missing_ok=True)
+    folder.path(TRAINING, index).unlink(missing_ok=True)
 
 
-def _start(campaign: Campaign, index: int, warm: bool) -> Model | None:
-    """The last round's model if it is what the settings ask for, and else the user's, if any."""
+def _fitted(campaign: Campaign, index: int, calls: list[Frame], searching: bool) -> Model | None:
     settings, path = campaign.settings.surrogate, campaign.folder.path(MODEL, index - 1)
     given = load_model(settings.file, settings.device) if settings.file else None
-    if not (warm and settings.learn and path.exists()) or kind_of(path) not in KINDS:
+    if not settings.learn:
         return given
-    last = load_model(path, settings.device)
-    if isinstance(last, EnergyModel):
-        return last if last.spec["model"] == settings.model else given
-    wanted = given.spec if given else describe(campaign.cluster, settings)
-    return last if settings.model == "gnn" and last.spec == wanted else given
+    labels = [label for label in campaign.labels(calls) if label.purpose != ATOM]
+    labels += [frame for frame in campaign.data if frame.purpose == OWN]
+    foreign = [frame for frame in campaign.data if frame.purpose == FOREIGN]
+    last = load_model(path, settings.device) if path.exists() and kind_of(path) in KINDS else None
+    rng, checkpoint = campaign.rng(index, "train"), campaign.folder.path(TRAINING, index)
+    if not (labels or foreign):
+        return given
+    if settings.model == "gnn":
+        return fit(
+            _gnn_start(campaign, index, last, given, foreign), labels, settings, rng, checkpoint
+        )
+
+    # Foreign data guides these models only until they have labels, and leaves no trace.
+    warm = any(label.purpose == OWN or label.round < index for label in labels)
+    if not (warm and isinstance(last, EnergyModel) and last.spec["model"] == settings.model):
+        last = None
+    if last and not searching:  # it lends no Hessian
+        return last
+    atoms = campaign.atom_energies(calls) if labels else {}
+    return fit_model(last, labels or foreign, settings, rng, checkpoint, atoms)
+
+
+def _gnn_start(
+    campaign: Campaign, index: int, last: Model | None, given: Model | None, foreign: list[Frame]
+) -> GNN:
+    """The last round's model if it is what the settings ask for.
+
+    Otherwise the user's model and then their foreign data make the source of a new one.
+    """
+    settings, charge = campaign.settings.surrogate, campaign.settings.system.charge
+    spec = given.spec if given else describe(campaign.cluster, settings, charge=charge)
+    energies = np.array([frame.energy for frame in foreign]).tobytes()
+    key = hashlib.sha256(
+        (settings.file.read_bytes() if settings.file else b"") + energies
+    ).hexdigest()
+    if isinstance(last, GNN) and (last.spec, last.source_key) == (spec, key):
+        return last
+    model = (
+        given.as_source(key)
+        if isinstance(given, GNN)
+        else GNN(spec).to(choose_device(settings.device))
+    )
+    model.source_key = key
+    if foreign:
+        model = fit(model, foreign, settings, campaign.rng(index, "source")).as_source(key)
+    return model

@@ -19,6 +19,7 @@ from luciola.search.population import TIGHT, Population, assessed, hessian, rela
 from luciola.search.protocol import representatives, until_frozen
 from luciola.search.searcher import Searcher, Walkers
 from luciola.search.selection import Labelled
+from luciola.search.starts import starts_from
 from luciola.store.frames import from_tables, to_tables
 from luciola.store.hdf5 import kind_of, read_arrays, write_arrays
 from luciola.structures.frame import Array, Frame
@@ -111,24 +112,10 @@ class _Round:
         frames = [self.campaign.cluster.frame(p, purpose="initial", predicted=0.0) for p in batch]
         return {**to_tables(frames), "covariance": np.eye(len(frames))}
 
-    def _from_data(self, count: int) -> list[Array]:
-        """The lowest structures of this formula in the user's data, whatever their theory."""
-        cluster = self.campaign.cluster
-        fitting = [
-            f
-            for f in self.campaign.data
-            if np.array_equal(f.numbers, cluster.numbers) and not f.pbc.any()
-        ]
-        lowest = sorted(fitting, key=lambda frame: (frame.purpose, frame.energy))[: 20 * count]
-        whole = [
-            f.positions - f.positions.mean(0) for f in lowest if cluster.is_intact(f.positions)
-        ]
-        return [] if cluster.substrate else [whole[i] for i in distinct(cluster, whole, count)]
-
     def _first_agents(self) -> Population:
         searcher, ends = self.searcher, end_points(self.labels)
         cluster, agents = searcher.cluster, searcher.settings.agents
-        seeds = self._from_data(1 + agents // 8)
+        seeds = starts_from(cluster, self.campaign.data, 1 + agents // 8, self.rng)
         if isinstance(searcher, Walkers):
             # An agent that went to the target goes on from where the target left it.
             relaxed, known = {end.relaxation: end.positions for end in ends}, []

@@ -19,7 +19,7 @@ from luciola.structures.lattice import Lattice
 
 Limits = tuple[float, int]  # of a relaxation: its force threshold in eV/Å, and its steps
 LOOSE, THOROUGH, TIGHT = (0.04, 50), (0.04, 150), (0.005, 100)
-_BLOCK_ATOMS = 660  # enough work to outweigh the interpreter
+_BLOCK_ATOMS = 250, 900  # a block has about enough work to outweigh the interpreter
 
 
 class Surrogate(Protocol):
@@ -105,9 +105,11 @@ def relax_batch(
         finally:
             torch.set_num_threads(threads)
 
-    atoms = _BLOCK_ATOMS * (50 if batch.is_cuda else 1)
-    count = min(math.ceil(len(batch) * len(cluster) / atoms), len(batch))
-    return Relaxed.join(spread(share, batch.tensor_split(count)))
+    atoms, (fewest, most) = len(batch) * len(cluster), _BLOCK_ATOMS
+    count = 1 if atoms < 2 * fewest else 2 * math.ceil(atoms / (2 * most))
+    if batch.is_cuda:
+        count = math.ceil(atoms / (50 * most))
+    return Relaxed.join(spread(share, batch.tensor_split(min(count, len(batch)))))
 
 
 def assessed(cluster: Cluster, model: Surrogate, positions: Array) -> Population:

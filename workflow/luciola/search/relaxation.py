@@ -9,6 +9,7 @@ from torch import Tensor
 Potential = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 _MEMORY = 10
+_UNWATCHED = 10  # steps that a GPU takes before the host asks which structures are done
 _STIFFNESS = 8.0  # eV/Å², assumed for the first step
 _MAX_MOVE = 0.4  # Å, of any atom in one step
 _ENERGY_NOISE = 2e-3  # eV; a rise below this is float32 round-off, not an overshoot
@@ -62,14 +63,15 @@ def relax(potential: Potential, positions: Tensor, fmax: float, max_steps: int) 
     for step in range(max_steps + 1):
         still = _longest(state.forces) < fmax
         done = still | (state.radius < 1e-4) | state.energies.isnan() | (step == max_steps)
-        if done.any():
+        looks = positions.is_cpu or step % _UNWATCHED == 0 or step == max_steps
+        if looks and done.any():
             rows = state.index[done]
             final[rows], energies[rows] = state.positions[done], state.energies[done]
             converged[rows] = still[done]
-            state = state.keep(~done)
+            state, done = state.keep(~done), done[~done]
         if not len(state.index):
             break
-        state = _step(potential, state)
+        state = _step(potential, state, done)
         evaluations += len(state.index)
     return Relaxed(final.view_as(positions), energies, converged, evaluations)
 
@@ -111,10 +113,10 @@ def _direction(state: _State) -> Tensor:
     return (scaled + steps.mT @ second)[:, :, 0]
 
 
-def _step(potential: Potential, state: _State) -> _State:
+def _step(potential: Potential, state: _State, resting: Tensor) -> _State:
     move = _direction(state)
     length = _longest(move)
-    move = move * (state.radius / length).clamp(max=1)[:, None]
+    move = move * (state.radius / length).clamp(max=1).masked_fill(resting, 0)[:, None]
     energies, forces = _evaluate(potential, state.positions + move)
     better = energies < state.energies + _ENERGY_NOISE
     change = state.forces - forces

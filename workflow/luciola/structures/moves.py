@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from luciola.structures.cluster import Cluster
+from luciola.structures.cluster import Cluster, pair_distances
 from luciola.structures.frame import Array
 from luciola.structures.sites import coordination, draw_highest, good_site
 
@@ -19,6 +19,26 @@ def move_surface_atoms(cluster: Cluster, positions: Array, rng: Generator) -> Ar
         if site is not None:
             positions[atom] = site
     return positions
+
+
+def resized(cluster: Cluster, numbers: Array, positions: Array, rng: Generator) -> Array:
+    """A free cluster of another formula, with weakly bound atoms taken off and others put on."""
+    radii = dict(zip(cluster.numbers, cluster.radii, strict=True))
+    own = np.array([radii[z] for z in numbers])
+    lengths, kept = pair_distances(positions) / (own[:, None] + own), np.ones(len(numbers), bool)
+    result, present = np.zeros((len(cluster), 3)), np.zeros(len(cluster), bool)
+    for element in radii:
+        slots = np.flatnonzero(cluster.numbers == element)
+        while len(atoms := np.flatnonzero(kept & (numbers == element))) > len(slots):
+            kept[atoms[draw_highest(-coordination(lengths[atoms][:, kept]), 0.7, rng)]] = False
+        result[slots[: len(atoms)]], present[slots[: len(atoms)]] = positions[atoms], True
+    for atom in rng.permutation(np.flatnonzero(~present)):
+        # Far off, which rules out no site. If there is none, conditioning brings it back.
+        result[atom] = positions.mean(0) + 10 * np.abs(positions).max() * rng.normal(size=3)
+        site = good_site(cluster, result, atom, present, 0.8, rng)
+        if site is not None:
+            result[atom], present[atom] = site, True
+    return result
 
 
 def swap_elements(cluster: Cluster, positions: Array, rng: Generator) -> Array:

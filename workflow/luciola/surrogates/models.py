@@ -1,5 +1,6 @@
 """Any model: opening one, fitting one, and its predictions for any frames."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -58,18 +59,19 @@ def fit_model(
     settings: Surrogate,
     rng: Generator,
     checkpoint: Path | None = None,
-    cluster: Cluster | None = None,
     atom_energies: Mapping[int, float] | None = None,
 ) -> Model:
-    """`start` is a warm start. A campaign's `cluster` gives elements and radii."""
+    """`start` is a warm start."""
     if isinstance(start, EnergyModel) or (start is None and settings.model != "gnn"):
         return fit_energy_model(start, labels, settings, rng, checkpoint, atom_energies)
     from luciola.surrogates.gnn.model import GNN, choose_device, describe
     from luciola.surrogates.gnn.training import fit
 
     if start is None:
-        periodic = cluster is None and any(frame.pbc.any() for frame in labels)
-        spec = describe(cluster or Cluster.of(_elements(labels)), settings, periodic)
+        periodic, elements = any(frame.pbc.any() for frame in labels), _elements(labels)
+        largest = np.resize(elements, max(len(elements), *(len(f.numbers) for f in labels)))
+        charge = statistics.mode(frame.charge for frame in labels)
+        spec = describe(Cluster.of(largest), settings, periodic, charge)
         start = GNN(spec).to(choose_device(settings.device))
     return fit(start, labels, settings, rng, checkpoint)
 

@@ -20,6 +20,18 @@ def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
     groups = groups[:: 1 + len(groups) // _MOST_GROUPS]
     parts = [_environments(model, group, _POOL // len(groups), rng) for group in groups]
     pool, species, relevance = map(torch.cat, zip(*parts, strict=True))
+    kept = model.centres[: max(len(model.source_weights) - sum(model.feature_sizes()[:-1]), 0)]
+    if not len(kept):  # a source's weights hold only for its own scales and centres
+        _scale_descriptors(model, pool, relevance)
+    pool = model.to_descriptors(pool, species)
+    new = _pivots(pool.float(), relevance.float(), max(count - len(kept), count // 2))
+    model.centres = torch.cat([kept, pool[new]])
+    identity = torch.eye(len(model.centres)).to(pool)
+    factor = torch.linalg.cholesky(similarity(model.centres, model.centres) + 1e-5 * identity)
+    model.whitening = torch.linalg.solve_triangular(factor, identity, upper=False)
+
+
+def _scale_descriptors(model: GNN, pool: Tensor, relevance: Tensor) -> None:
     model.shift = relevance @ pool / relevance.sum()
     variances = (relevance @ (pool - model.shift) ** 2 / relevance.sum()).split(model.body.sizes)
     shares = [1.0, 1.0] + [_MESSAGE_SHARE] * (len(model.body.sizes) - 2)
@@ -30,12 +42,6 @@ def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
             (boost * share / sum(shares) / (boost @ variance + 1e-3)).sqrt() / model.kernel_length
         )
     model.scale = torch.cat(scales)
-
-    pool = model.to_descriptors(pool, species)
-    model.centres = pool[_pivots(pool.float(), relevance.float(), count)]
-    identity = torch.eye(len(model.centres)).to(pool)
-    factor = torch.linalg.cholesky(similarity(model.centres, model.centres) + 1e-5 * identity)
-    model.whitening = torch.linalg.solve_triangular(factor, identity, upper=False)
 
 
 def _environments(

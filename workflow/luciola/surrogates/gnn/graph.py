@@ -22,6 +22,7 @@ class Graph:
     lengths: Tensor  # [nodes, slots]
     directions: Tensor  # [3, nodes, slots], unit vectors to the neighbours
     periodic: bool
+    positions: Tensor  # [structures, atoms, 3]
 
     def lookup(self, table: Tensor) -> Tensor:
         """A [species, species] table's entry for each slot."""
@@ -29,6 +30,7 @@ class Graph:
 
 
 _DENSE_UP_TO = 24  # atoms; nearly all pairs of so small a cluster are in range
+_DENSE_ON_GPU = 128  # where counting the slots would make the host wait
 
 
 def build_graph(
@@ -39,7 +41,7 @@ def build_graph(
     index = torch.arange(atoms, device=positions.device)
     if lattice.periodic:
         others, offsets = _across_boundaries(positions, cutoffs[species[:, None], species], lattice)
-    elif atoms <= _DENSE_UP_TO:
+    elif atoms <= (_DENSE_UP_TO if positions.is_cpu else _DENSE_ON_GPU):
         others = (index[:, None] + index[min(atoms - 1, 1) :]) % atoms
     else:
         with torch.no_grad():
@@ -58,7 +60,9 @@ def build_graph(
     if atoms == 1:  # it has only itself to fill a slot with
         lengths = lengths.where(lengths > 0.01, 2 * cutoffs.max())
     pairs, directions = pairs.reshape(senders.shape), vectors / lengths
-    return Graph(species.repeat(count), senders, pairs, lengths, directions, lattice.periodic)
+    return Graph(
+        species.repeat(count), senders, pairs, lengths, directions, lattice.periodic, positions
+    )
 
 
 def _within_range(ranges: Tensor) -> Tensor:

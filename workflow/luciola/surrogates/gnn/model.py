@@ -19,7 +19,7 @@ from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
 from luciola.structures.lattice import FREE, Lattice
 from luciola.surrogates.gnn.angular import angular_tables
-from luciola.surrogates.gnn.bands import FERMI_LEVELS, band_energies
+from luciola.surrogates.gnn.bands import Bands, affordable_orbitals
 from luciola.surrogates.gnn.compact import CompactBody
 from luciola.surrogates.gnn.graph import Graph, build_graph
 from luciola.surrogates.gnn.loss_head import LossHead
@@ -29,12 +29,11 @@ from luciola.surrogates.gnn.prior import Prior
 # Bond lengths. A slab is dense all through, and screens what a cluster's skin still feels.
 _REACH, _SLAB_REACH = 2.8, 2.1
 _NARA_CUTOFF = 5.0  # Å
-_USUAL: dict[str, Any] = {"network": "compact", "uncertainty": "posterior", "reach": _REACH}
-# Prior spreads of the weights of element, two-body, descriptor, band and kernel features, then
-# the noises of energies (eV per √atom) and forces (eV/Å).
-START = (1.0, 0.1, 0.15, 0.3, 0.4, 0.01, 0.05)
-_DESCRIBED = ("spec", "body_trained_on", "kernel_length")
-_PAIRS_AT_ONCE = 20_000  # keeps a CPU's working set in its cache
+# Prior spreads of the weights of element, two-body, descriptor and kernel features and of the
+# source's readout, then the noises of energies (eV per √atom) and forces (eV/Å).
+START = (1.0, 0.1, 0.15, 0.4, 0.4, 0.01, 0.05)
+_DESCRIBED = ("spec", "body_trained_on", "kernel_length", "source_key")
+_PAIRS_AT_ONCE = 50_000  # keeps a CPU's working set in its cache
 
 
 # Freeing one large block makes glibc reuse smaller ones, instead of mapping each intermediate
@@ -48,11 +47,14 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def describe(cluster: Cluster, settings: Surrogate, periodic: bool = False) -> dict[str, Any]:
+def describe(
+    cluster: Cluster, settings: Surrogate, periodic: bool = False, charge: int = 0
+) -> dict[str, Any]:
     """All that fixes a model's shape. Only a model that has the same can warm-start a fit."""
     radii = dict(sorted(zip(cluster.numbers.tolist(), cluster.radii.tolist(), strict=True)))
     compact, sizes = settings.network == "compact", settings.sizes(settings.network)
     periodic = periodic or cluster.substrate is not None
+    bands = settings.bands and compact and not periodic
     return {
         "elements": list(radii),
         "radii": list(radii.values()),
@@ -62,7 +64,8 @@ def describe(cluster: Cluster, settings: Surrogate, periodic: bool = False) -> d
         "channels": sizes["channels"],
         "cutoff": settings.cutoff or (None if compact else _NARA_CUTOFF),
         "reach": _SLAB_REACH if periodic else _REACH,
-        "bands": settings.bands and compact and not periodic,
+        "orbitals": affordable_orbitals(list(radii), len(cluster)) if bands else 0,
+        "charge": charge,
     }
 
 
@@ -71,8 +74,8 @@ class GNN(nn.Module):
 
     An atom's features are its element, its two-body terms, its descriptor (the network's
     invariants, scaled), and the descriptor's similarity to `centres` from the training set.
-    The structure's band energies join their sums. NARA's network has only the element and the
-    descriptor, which is its last block's 0e features.
+    NARA's network has only the element and the descriptor, which is its last block's 0e features.
+    A `source` is a fit to other labels, on which the priors of this one are centred.
     The model is float64; `fast()` gives a float32 copy for relaxations.
     """
 
@@ -83,21 +86,27 @@ class GNN(nn.Module):
     centres: Tensor  # [centres, descriptor]
     whitening: Tensor  # [centres, centres], inverse Cholesky factor of their similarities
     weights: Tensor  # [features]
-    spread: Tensor  # [features, features]; the weights' covariance is spread @ spread.T
+    spread: Tensor  # [features, rank]; the weights' covariance is spread @ spread.T
     amplitudes: Tensor  # as START
+    source_weights: Tensor  # for the first features; empty without a source
+    source_shape: Tensor  # of the prior
+    _last_species: tuple[object, Tensor] | None = None
 
     def __init__(self, spec: dict[str, Any], tables: dict[str, Tensor] | None = None) -> None:
         super().__init__()
-        self.spec = spec = _USUAL | spec
+        self.spec = spec
         self.compact = spec["network"] == "compact"
         self.body_trained_on = 0  # labels
+        self.source_key = ""  # tells whether the source is still the one asked for
         self.kernel_length = 2.0  # in standard deviations of the descriptor
         radii = torch.tensor(spec["radii"], dtype=torch.float64)
         bonds = radii[:, None] + radii
         cutoffs = torch.maximum(spec["reach"] * bonds, bonds + 2.3)
         if spec["cutoff"]:
             cutoffs = torch.full_like(bonds, spec["cutoff"])
-        self.prior = Prior(bonds, cutoffs, binds=self.compact)
+        orbitals = spec["orbitals"]
+        bands = Bands(spec["elements"], bonds, orbitals, spec["charge"]) if orbitals else None
+        self.prior = Prior(bonds, cutoffs, self.compact, bands)
         kinds, size = len(radii), (spec["blocks"], spec["channels"])
         self.body: CompactBody | NaraBody = (
             CompactBody(bonds, cutoffs, *size, tables or angular_tables())
@@ -117,6 +126,8 @@ class GNN(nn.Module):
             "weights": torch.zeros(features),
             "spread": 0.01 * torch.eye(features),
             "amplitudes": torch.tensor(START),
+            "source_weights": torch.zeros(0),
+            "source_shape": torch.zeros_like(self.prior.shape),
         }.items():
             self.register_buffer(name, value.double())
         self.requires_grad_(False)
@@ -125,19 +136,24 @@ class GNN(nn.Module):
         return torch.as_tensor(array, dtype=self.weights.dtype, device=self.weights.device)
 
     def species(self, numbers: Array) -> Tensor:
+        # A relaxation asks at every step, and should not wait for a copy to the GPU each time.
+        key, last = (numbers.tobytes(), self.weights.device), self._last_species
+        if last and last[0] == key:
+            return last[1]
         elements = self.spec["elements"]
         if unknown := sorted(chemical_symbols[z] for z in set(numbers) - set(elements)):
             known = ", ".join(chemical_symbols[z] for z in elements)
             raise LuciolaError(f"the model knows {known}, not {', '.join(unknown)}")
-        return torch.as_tensor(np.searchsorted(elements, numbers), device=self.weights.device)
+        species = torch.as_tensor(np.searchsorted(elements, numbers), device=self.weights.device)
+        self._last_species = key, species
+        return species
 
     def offset(self, numbers: Array) -> Tensor:
         return self.offsets[self.species(numbers)].sum()
 
     def feature_sizes(self) -> list[int]:
         kinds, (centres, descriptor) = len(self.spec["elements"]), self.centres.shape
-        bands = FERMI_LEVELS if self.spec["bands"] else 0
-        return [kinds, kinds * self.body.pair_size, descriptor, bands, centres]
+        return [kinds, kinds * self.body.pair_size, descriptor, centres]
 
     def chunks(self, positions: Tensor, lattice: Lattice, times: int = 1) -> tuple[Tensor, ...]:
         """As many structures as are best evaluated together."""
@@ -172,9 +188,6 @@ class GNN(nn.Module):
             element.sum(1),
             (element.mT @ pair).flatten(1),
             descriptors.sum(1),
-            band_energies(graph, count, self.prior.bonds, self.prior.cutoffs)
-            if self.spec["bands"] and not graph.periodic
-            else flat.new_zeros(count, self.feature_sizes()[3]),
             similarity(flat, self.centres).unflatten(0, (count, descriptors.shape[1])).sum(1),
         ]
         return torch.cat(groups, 1), descriptors, invariants
@@ -182,9 +195,7 @@ class GNN(nn.Module):
     def binding(self, numbers: Array, positions: Tensor, lattice: Lattice = FREE) -> Tensor:
         """[structures] energies without the offsets, which float32 could not hold."""
         graph, count = self.graph(numbers, positions, lattice), len(positions)
-        return (
-            self.prior(graph).view(count, -1).sum(1) + self.features(graph, count)[0] @ self.weights
-        )
+        return self.prior(graph) + self.features(graph, count)[0] @ self.weights
 
     def energy_and_forces(
         self, numbers: Array, positions: Tensor, lattice: Lattice = FREE
@@ -207,7 +218,7 @@ class GNN(nn.Module):
         for chunk in self.chunks(self.tensor(positions), lattice):
             graph, count = self.graph(numbers, chunk, lattice), len(chunk)
             features, descriptors, invariants = self.features(graph, count)
-            energies = self.prior(graph).view(count, -1).sum(1) + features @ self.weights
+            energies = self.prior(graph) + features @ self.weights
             if self.head:
                 factors = features[:, :0]
                 shares = self.head.in_electronvolts(invariants, graph.species)
@@ -253,7 +264,18 @@ class GNN(nn.Module):
             return 0.0
         explained = features[:, features.shape[1] - len(self.centres) :] @ self.whitening.T
         novelty = similarity(descriptors, descriptors).sum((1, 2)) - (explained**2).sum(1)
-        return self.amplitudes[-3] ** 2 * novelty.clamp(min=0)
+        return self.amplitudes[3] ** 2 * novelty.clamp(min=0)
+
+    def as_source(self, key: str) -> Self:
+        """A copy that predicts the same, and whose later fits only correct that."""
+        twin = copy.deepcopy(self)
+        twin.source_key = key
+        if self.compact:  # NARA's network simply goes on from its weights
+            twin.source_weights, twin.source_shape = self.weights, self.prior.shape
+            twin.amplitudes, twin.body_trained_on = self.weights.new_tensor(START), 0
+            # What its own labels left open says nothing of how another method differs.
+            twin.spread = 1e-3 * torch.eye(len(self.weights)).to(self.weights)
+        return twin
 
     def fast(self) -> Self:
         twin = copy.deepcopy(self).float()

@@ -3,21 +3,22 @@
 The spreads of the weights, both noises and the prior's shape maximise the marginal likelihood.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from luciola.surrogates.gnn.model import GNN, START
 from luciola.surrogates.gnn.observations import Group, design_matrix, rows
 
-_FLOOR = (1.0, 0.003, 0.003, 0.003, 0.01, 0.003, 0.003)  # in the order of START
+_FLOOR = (1.0, 0.003, 0.003, 0.01, 0.1, 0.003, 0.003)  # in the order of START
 _TRUST = 10.0  # observations that the starting values are worth
 # Left alone, the likelihood explains every force and the model extrapolates wildly. So this
 # share of what the prior leaves unexplained is always taken for noise.
 _UNEXPLAINED = 0.25
+_SOURCE_SHARE = 0.8  # of the source's readout that is expected to carry over
+_STRAIGHT = 0.4  # prior spreads over which the slopes by the prior's shape are taken to hold
 
 
 @dataclass(frozen=True)
@@ -72,62 +73,86 @@ class _Posterior:
         return (variances.sqrt().maximum(floor) * self.amplitudes).sqrt()
 
 
-def solve_readout(model: GNN, groups: list[Group]) -> None:
-    """Fit all but the body and the centres, starting from the model's earlier fit."""
-    left = [_left_by_prior(model, model.prior.shape, group)[0] for group in groups]
-    model.offsets = offsets_for(model, groups, left)
-    design, sizes = design_matrix(model, groups), model.feature_sizes()
-    unwhiten = torch.block_diag(torch.eye(sum(sizes[:-1])).to(design), model.whitening.T)
-    design = design @ unwhiten
+def solve_readout(model: GNN, groups: list[Group], reshape: bool = True) -> None:
+    """Fit all but the body and the centres, starting from the model's earlier fit.
+
+    Without `reshape` the prior stays as it is, which saves most of the time on much data.
+    """
+    shape, sizes = model.prior.shape, model.feature_sizes()
+    left = [_left_by_prior(model, shape, group) for group in groups]
+    model.offsets = offsets_for(model, groups, [energies for energies, _ in left])
+    # The source's whole readout is one more feature, so the labels decide how far it is trusted.
+    source = pad(model.source_weights, (0, sum(sizes) - len(model.source_weights)))[:, None]
+    unwhiten = torch.block_diag(torch.eye(sum(sizes[:-1])).to(source), model.whitening.T)
+    unwhiten = torch.cat([unwhiten, source], 1)
+    design = design_matrix(model, groups) @ unwhiten
     energy_rows = sum(len(group.energies) for group in groups)
     counts = [energy_rows, len(design) - energy_rows]
-    problem = _Problem(design, counts, [part.T @ part for part in design.split(counts)], sizes)
+    grams = [part.T @ part for part in design.split(counts)]
+    problem = _Problem(design, counts, grams, [*sizes, 1])
 
-    residual = partial(_residual, model, groups)
-    posterior, shape = _Posterior(problem, model.amplitudes), model.prior.shape
-    target = residual(shape)
-    for _ in range(3 if model.weights.any() else 7):
-        if len(shape):
-            shape, target = _improve_shape(posterior, residual, shape, target)
-        posterior = _Posterior(problem, posterior.likelier_amplitudes(target))
-    model.weights = unwhiten @ posterior.weights(target)[:, 0]
+    expected = _SOURCE_SHARE * design[:, -1:]
+    prior = _PriorFit(model, groups, expected, shape, _as_rows(model, groups, left) - expected)
+    posterior = _Posterior(problem, model.amplitudes)
+    settled = model.weights.any() and not torch.equal(shape, model.source_shape)
+    for _ in range(3 if settled else 7):
+        if reshape and len(shape):
+            prior.improve(posterior)
+        posterior = _Posterior(problem, posterior.likelier_amplitudes(prior.target))
+    model.weights = (unwhiten @ posterior.weights(prior.target) + _SOURCE_SHARE * source)[:, 0]
     model.spread = unwhiten @ posterior.root
-    model.amplitudes, model.prior.shape = posterior.amplitudes, shape
+    model.amplitudes, model.prior.shape = posterior.amplitudes, prior.shape
 
 
-def _improve_shape(
-    posterior: _Posterior, residual: Callable[[Tensor], Tensor], shape: Tensor, target: Tensor
-) -> tuple[Tensor, Tensor]:
-    """One Gauss-Newton step on the prior's shape, shortened until it helps."""
-    eye = torch.eye(len(shape)).to(shape)
-    slopes = torch.cat([(residual(shape + 1e-5 * axis) - target) / 1e-5 for axis in eye], 1)
-    jacobian, before = posterior.misfit(slopes), posterior.misfit(target)[:, 0]
-    change = -torch.linalg.solve(jacobian.T @ jacobian + eye, jacobian.T @ before + shape)
-    change /= change.abs().max().clamp(min=1)
-    for length in (1, 0.3, 0.1):
-        trial = (shape + length * change).clamp(-6, 6)
-        trial_target = residual(trial)
-        cost = posterior.misfit(trial_target).square().sum() + trial @ trial
-        if cost < before @ before + shape @ shape:
-            return trial, trial_target
-    return shape, target
+@dataclass
+class _PriorFit:
+    """Gauss-Newton steps on the prior's shape."""
+
+    model: GNN
+    groups: list[Group]
+    expected: Tensor  # [rows, 1] of the readout
+    shape: Tensor
+    target: Tensor  # [rows, 1] that the readout's weights have to explain
+    slopes: tuple[Tensor, Tensor] | None = None  # of the target, and the shape they were taken at
+
+    def _target(self, shape: Tensor) -> Tensor:
+        left = [_left_by_prior(self.model, shape, group) for group in self.groups]
+        return _as_rows(self.model, self.groups, left) - self.expected
+
+    def improve(self, posterior: _Posterior) -> None:
+        """One step, shortened until it helps."""
+        shape, centre = self.shape, self.model.source_shape
+        eye = torch.eye(len(shape)).to(shape)
+        if not self.slopes or (shape - self.slopes[1]).abs().max() > _STRAIGHT:
+            nudged = torch.cat([self._target(shape + 1e-5 * axis) for axis in eye], 1)
+            self.slopes = (nudged - self.target) / 1e-5, shape
+        jacobian, before = posterior.misfit(self.slopes[0]), posterior.misfit(self.target)[:, 0]
+        gradient = jacobian.T @ before + shape - centre
+        change = -torch.linalg.solve(jacobian.T @ jacobian + eye, gradient)
+        change /= change.abs().max().clamp(min=1)
+        for length in (1, 0.3, 0.1):
+            trial = (shape + length * change).clamp(-6, 6)
+            target = self._target(trial)
+            cost = posterior.misfit(target).square().sum() + (trial - centre).square().sum()
+            if cost < before @ before + (shape - centre).square().sum():
+                self.shape, self.target = trial, target
+                return
 
 
 def _left_by_prior(model: GNN, shape: Tensor, group: Group) -> tuple[Tensor, Tensor]:
     """The labels' energies and forces, less the prior's."""
     energies, forces = [], []
-    for chunk in model.chunks(group.positions, group.lattice, times=8):
+    for chunk in model.chunks(group.positions, group.lattice, times=2):
         chunk = chunk.detach().requires_grad_()
         graph = model.graph(group.numbers, chunk, group.lattice)
-        energy = model.prior(graph, shape).view(len(chunk), -1).sum(1)
+        energy = model.prior(graph, shape)
         forces.append(-torch.autograd.grad(energy.sum(), chunk)[0])
         energies.append(energy.detach())
     return group.energies - torch.cat(energies), group.forces - torch.cat(forces)
 
 
-def _residual(model: GNN, groups: list[Group], shape: Tensor) -> Tensor:
-    """[rows, 1] that the readout has to explain."""
-    left = [_left_by_prior(model, shape, group) for group in groups]
+def _as_rows(model: GNN, groups: list[Group], left: list[tuple[Tensor, Tensor]]) -> Tensor:
+    """[rows, 1] of what the prior and the offsets leave."""
     energies = [e - model.offset(g.numbers) for g, (e, _) in zip(groups, left, strict=True)]
     return rows(groups, energies, [forces for _, forces in left])[:, None]
 

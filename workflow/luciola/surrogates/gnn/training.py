@@ -24,6 +24,7 @@ _KERNEL_LENGTHS = (2.0, 4.0, 8.0)
 _NARA_RATE = 1e-2
 _HELD_OUT = 1 / 6
 _HEAD_ATOMS = 200_000
+_PRIOR_ATOMS = 2500  # in the labels that the few parameters of the prior are fitted to
 
 
 def split(labels: Sequence[Frame]) -> tuple[list[Frame], list[Frame]]:
@@ -54,6 +55,11 @@ def fit(
     if not labels:
         return model
     due = len(labels) >= max(settings.train_body_from, _GROWTH * model.body_trained_on)
+    if due and len(model.source_weights):  # outgrown, and tied to the body as it was
+        model = copy.deepcopy(model)
+        model.source_weights = model.source_weights[:0]
+    if model.compact and (atoms := sum(len(label.numbers) for label in labels)) > _PRIOR_ATOMS:
+        model = _with_prior(model, labels, _PRIOR_ATOMS / atoms, settings.focus, rng)
     if due or not model.compact or model.head:
         training, validation = (
             group_frames(model, side, rng, settings.focus) for side in split(labels)
@@ -74,11 +80,20 @@ def fit(
     return _with_readout(model, group_frames(model, labels, rng, settings.focus), rng)
 
 
-def _with_readout(model: GNN, groups: list[Group], rng: Generator) -> GNN:
+def _with_prior(
+    model: GNN, labels: Sequence[Frame], share: float, focus: bool, rng: Generator
+) -> GNN:
+    chosen = rng.permutation(len(labels))[: max(int(share * len(labels)), 2)]
+    groups = group_frames(model, [labels[index] for index in chosen], rng, focus)
+    return _with_readout(model, groups, rng, reshape=True)
+
+
+def _with_readout(model: GNN, groups: list[Group], rng: Generator, reshape: bool = False) -> GNN:
     model = copy.deepcopy(model)
     if model.compact:
         place_centres(model, groups, rng)
-    solve_readout(model, groups)
+    atoms = sum(group.forces.numel() // 3 for group in groups)
+    solve_readout(model, groups, reshape or atoms <= _PRIOR_ATOMS)
     return model
 
 
@@ -124,7 +139,7 @@ def _with_better_body(
     The new body is kept only if held-out labels agree.
     """
     trial, noises = copy.deepcopy(model), model.amplitudes[-2:]
-    drift = torch.zeros_like(model.weights)
+    drift = torch.zeros_like(model.spread[0])
 
     def loss(group: Group, frames: Tensor) -> Tensor:
         trial.weights = model.weights + model.spread @ drift

@@ -1,45 +1,25 @@
-"""How well each kind of uncertainty ranks the atoms' force errors, and what the loss head costs.
-
-The data is the gold set of github.com/TongheYing/ML-Au, as one AuN.extxyz.gz for each size. Frames
-are drawn from every size: for training from the start of its file, for testing from the last sixth.
-"""
+"""How well each kind of uncertainty ranks the atoms' force errors, and what the loss head costs."""
 
 import argparse
-import gzip
-import io
 import time
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-import ase.io
 import numpy as np
 import torch
 from scipy.stats import spearmanr
 
+from gold import sample
 from luciola.settings.model import Surrogate
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
-from luciola.structures.lattice import Lattice
 from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.observations import design_matrix, group_frames
 from luciola.surrogates.gnn.training import fit
 
 SIZES = (10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 21)
 MAXWELL = 0.4834  # standard deviation of the log length of a Gaussian vector in space
-
-
-def sample(folder: Path, size: int, count: int, testing: bool) -> list[Frame]:
-    lines = gzip.decompress((folder / f"Au{size}.extxyz.gz").read_bytes()).decode().splitlines(True)
-    frames, total = [], len(lines) // (size + 2)
-    pool = np.split(np.arange(total), [5 * total // 6])[testing]
-    for index in np.random.default_rng(size).permutation(pool)[:count]:
-        text = "".join(lines[index * (size + 2) : (index + 1) * (size + 2)])
-        atoms = ase.io.read(io.StringIO(text), format="extxyz")
-        whole = Lattice(atoms.cell.array, atoms.pbc).nearest(atoms.positions, atoms.positions[0])
-        labels = {"energy": atoms.get_potential_energy(), "forces": atoms.get_forces()}
-        frames.append(Frame(atoms.numbers, whole, **labels))
-    return frames
 
 
 def doubts(model: GNN, frames: list[Frame]) -> Array:

@@ -9,6 +9,7 @@ import argparse
 import os
 import time
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from ase.calculators.emt import EMT
 from ase.optimize import LBFGS
 
 from luciola.search.population import relax_batch
-from luciola.settings.model import Surrogate
+from luciola.settings.model import Search, Surrogate
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
 from luciola.structures.generation import initial_structures
@@ -32,9 +33,9 @@ def emt_label(cluster: Cluster, positions: Array) -> Frame:
     return replace(frame, energy=atoms.get_potential_energy(), forces=atoms.get_forces())
 
 
-def time_luciola(cluster: Cluster, starts: Array) -> float:
-    rng, settings = np.random.default_rng(1), Surrogate()
-    labels = [emt_label(cluster, positions) for positions in initial_structures(cluster, 20, rng)]
+def time_luciola(cluster: Cluster, starts: Array, network: str) -> float:
+    rng, settings = np.random.default_rng(1), Surrogate(network=network, body_steps=40)
+    labels = [emt_label(cluster, positions) for positions in initial_structures(cluster, 8, rng)]
     model = GNN(describe(cluster, settings))
     model = fit(model, labels, settings, rng)
     start = time.perf_counter()
@@ -63,24 +64,23 @@ def time_llumys(cluster: Cluster, starts: Array, dtype: str, steps: int) -> floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--atoms", type=int, nargs="+", default=[20])
-    parser.add_argument("--structures", type=int, default=30)
-    parser.add_argument("--peer-steps", type=int, default=5)
+    parser.add_argument("--atoms", type=int, nargs="+", default=[11, 20, 38, 55])
+    parser.add_argument("--structures", type=int, default=Search().agents)
+    parser.add_argument("--peer-structures", type=int, default=8)
     args = parser.parse_args()
     cores = len(os.sched_getaffinity(0))
     for atoms in args.atoms:
         cluster = Cluster.of([79] * atoms)
         starts = initial_structures(cluster, args.structures, np.random.default_rng(0))
-        ours, peer = [], []
-        for threads in sorted({1, cores}):
+        peer = []
+        for threads, dtype in product(sorted({1, cores}), ("float64", "float32")):
             torch.set_num_threads(threads)
-            ours.append(time_luciola(cluster, starts))
-            print(f"Au{atoms}, {threads} threads: Luciola {1e3 * ours[-1]:.2f} ms", end="")
-            for dtype in ("float64", "float32"):
-                peer.append(time_llumys(cluster, starts, dtype, args.peer_steps))
-                print(f", llumys {dtype} {1e3 * peer[-1]:.1f} ms", end="")
-            print()
-        print(f"Au{atoms}: {min(peer) / ours[-1]:.0f} times as fast on {cores} cores")
+            peer.append(time_llumys(cluster, starts[: args.peer_structures], dtype, 10))
+        print(f"Au{atoms} on {cores} cores: llumys {1e3 * min(peer):.1f} ms", end="")
+        for network in ("compact", "nara"):
+            ours = time_luciola(cluster, starts, network)
+            print(f"; {network} {1e3 * ours:.2f} ms, {min(peer) / ours:.1f} times as fast", end="")
+        print(flush=True)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ def first_structures(campaign: Campaign) -> list[Frame]:
     settings, cluster = campaign.settings, campaign.cluster
     if settings.sampling.generations:
         return first_generation(campaign)
-    wanted = settings.selection.initial or max(2, settings.selection.batch)
+    size = settings.selection.batch
+    wanted = settings.selection.initial or max(2, min(size, 4), size // 4)
     count = min(wanted, policy.search_calls_left(settings, 0, 0))
     batch = initial_structures(cluster, count, campaign.rng(0, "seed"))
     return [cluster.frame(positions, purpose="initial") for positions in batch]

@@ -38,9 +38,8 @@ def search(campaign: Campaign, index: int) -> None:
     arrays: dict[str, Array] | None = to_tables([])
     if outlook.action == "search" and policy.is_sampling(settings, index + 1, len(calls)):
         arrays = next_generation(campaign, index, this.labels, this.earlier)
-    elif outlook.action == "search" and kind_of(folder.path(MODEL, index)) not in KINDS:
-        batch = initial_structures(campaign.cluster, settings.selection.batch, this.rng)
-        arrays = this.unjudged(batch)
+    elif outlook.action == "search" and this.is_lost():
+        arrays = this.unjudged()
     elif outlook.action == "search":
         arrays = this.explore()
     if arrays is None:
@@ -97,18 +96,30 @@ class _Round:
         search = settings.search
         keep = min(max(search.agents, 2 * selection.batch), _MOST_CANDIDATES)
         agents = best = self._first_agents()
-        for generation in range(search.generations + 1):
+        for generation in range(search.generations_for(len(searcher.cluster.alone)) + 1):
             agents = searcher.step(agents, self.rng) if generation else agents
             if search.keeps_agents:
                 few = searcher.best(agents, search.best_of_generation or keep)
                 best = searcher.best(best + few, keep) if generation else few
             else:
                 best = agents
+        if not len(best) and settings.surrogate.learn:  # everything fell apart on this model
+            return self.unjudged()
         state = {"agents": agents.positions} if isinstance(searcher, Walkers) else {}
         return self._proposal(searcher.polish(best, 8 + 2 * selection.batch)) | state
 
-    def unjudged(self, batch: Array) -> dict[str, Array]:
-        """Random structures again, while no call has given a label to learn from."""
+    def is_lost(self) -> bool:
+        """Whether there is no model, or one of so few labels that the target refuses its picks."""
+        if kind_of(self.campaign.folder.path(MODEL, self.index)) not in KINDS:
+            return True
+        learning = self.campaign.settings.surrogate.learn and not self.campaign.data
+        refused = [call.purpose == "search" and bool(call.error) for call in self.calls]
+        return learning and refused[-2:] == [True, True] and sum(refused) >= len(self.labels)
+
+    def unjudged(self) -> dict[str, Array]:
+        """Random structures again, to have labels to learn from."""
+        count = self.campaign.settings.selection.batch
+        batch = initial_structures(self.campaign.cluster, count, self.rng)
         frames = [self.campaign.cluster.frame(p, purpose="initial", predicted=0.0) for p in batch]
         return {**to_tables(frames), "covariance": np.eye(len(frames))}
 

@@ -38,7 +38,8 @@ class ParticleSwarm(Searcher):
         flight = self._flight
         assert flight.swarm is not None
         flight.generation += 1
-        progress, afresh = flight.generation / self.settings.generations, flight.discarded
+        generations = self.settings.generations_for(len(self.cluster))
+        progress, afresh = flight.generation / generations, flight.discarded
         parents = [
             None if new else x for x, new in zip(flight.swarm.positions, afresh, strict=True)
         ]

@@ -110,10 +110,11 @@ class Search(Section):
     extra_moves: bool = True
     """For `firefly`. `false` is NARA's search exactly: uniform starts, its one move, and no
     acceptance test."""
-    agents: int = Field(64, ge=1, le=5000)
+    agents: int = Field(48, ge=1, le=5000)
     """Structures in the population, or parallel walkers of basin hopping."""
-    generations: int = Field(5, ge=1, le=1000)
-    """Generations in each round, unless `selection.freeze` decides that."""
+    generations: int | None = Field(None, ge=1, le=1000)
+    """Generations in each round, unless `selection.freeze` decides that. The default firefly
+    takes one for every four atoms placed, from 2 to 8; the other searches take 5."""
     attraction: float = Field(0.9, ge=0, le=1)
     """Share of the way that a firefly moves to a partner at zero distance (β₀)."""
     absorption: float = Field(0.05, ge=0)
@@ -139,12 +140,16 @@ class Search(Section):
         """Whether each agent goes its own way, rather than giving way to a brighter structure."""
         return self.algorithm != "firefly" or not self.extra_moves
 
+    def generations_for(self, atoms: int) -> int:
+        return self.generations or (5 if self.keeps_agents else min(max(atoms // 4, 2), 8))
+
 
 class Selection(Section):
     batch: int = Field(4, ge=1, le=256)
     """Structures labelled in each round."""
     initial: int | None = Field(None, ge=1, le=1000)
-    """Random structures in the first round. The default is `batch`, and at least 2."""
+    """Random structures in the first round. The default is `batch` kept within 2 and 4, or a
+    quarter of it if that is more: further random labels teach little."""
     representatives: int = Field(0, ge=0, le=100)
     """NARA's start. The second round sorts random structures, loosely relaxed on the first model,
     into this many k-means groups, and relaxes one of each on the target."""
@@ -156,7 +161,7 @@ class Selection(Section):
     relax_steps: int = Field(1, ge=1, le=200)
     """Calls for each selected structure: 1 is a single point, more a short relaxation whose
     steps all become labels. Single points need the fewest calls."""
-    exploration: float = Field(2.0, ge=0)
+    exploration: float = Field(1.5, ge=0)
     """Standard deviations subtracted from the energy in the lower confidence bound (κ)."""
 
 

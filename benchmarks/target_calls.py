@@ -28,7 +28,7 @@ from plain_loop import rounds
 from problems import EMT, PROBLEMS, RUNS, TOLERANCE, XTB, Problem
 
 COLUMNS = ("problem", "variant", "batch", "seed", "calls", "rounds", "excess", "matched")
-VARIANTS = ("default", "learning_loss", "from_sizes", "from_gfn2", "from_emt")
+VARIANTS = ("default", "learning_loss", "from_sizes", "from_ipea1", "from_gfn2", "from_emt")
 _SOURCE_CALLS = 32
 
 
@@ -44,7 +44,10 @@ def source_configs(problem: Problem, variant: str) -> list[dict[str, Any]]:
         formula = problem.config["system"]["formula"]
         sizes = [re.sub(r"\d+", lambda n, by=by: str(int(n[0]) + by), formula) for by in (-1, 1)]
         return [problem.config | {"system": {"formula": size}} for size in sizes]
-    targets = {"from_emt": EMT, "from_gfn2": XTB | {"options": {"method": "GFN2-xTB"}}}
+    targets = {"from_emt": EMT} | {
+        f"from_{name.lower()}": XTB | {"options": {"method": f"{name}-xTB"}}
+        for name in ("IPEA1", "GFN2")
+    }
     return [problem.config | {"target": targets[variant]}] if variant in targets else []
 
 

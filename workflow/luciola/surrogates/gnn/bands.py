@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 _NOBLE_GASES = (0, 2, 10, 18, 36, 54, 86, 118)
 # Atoms up to which p orbitals are worth their cubic cost, in monovalent metals and otherwise.
-_P_IN_METALS, _P_IN_OTHERS = 22, 100
+_P_IN_METALS, _P_IN_OTHERS = 20, 100
 _COMMON = 9  # parameters, beside three for each element
 
 

@@ -44,6 +44,7 @@ class _Posterior:
         precision = self.spreads * sum(self.information) * self.spreads.T
         precision.diagonal().add_(1)
         factor = torch.linalg.cholesky(precision)
+        self.log_volume = factor.diagonal().log().sum() + self.noises.log().sum()
         self.root = torch.linalg.solve_triangular(factor, self.spreads[:, 0].diag(), upper=False).T
 
     def weights(self, targets: Tensor) -> Tensor:
@@ -73,10 +74,11 @@ class _Posterior:
         return (variances.sqrt().maximum(floor) * self.amplitudes).sqrt()
 
 
-def solve_readout(model: GNN, groups: list[Group], reshape: bool = True) -> None:
+def solve_readout(model: GNN, groups: list[Group], reshape: bool) -> float:
     """Fit all but the body and the centres, starting from the model's earlier fit.
 
-    Without `reshape` the prior stays as it is, which saves most of the time on much data.
+    Returns the logarithm of the marginal likelihood. Without `reshape` the prior stays as it is,
+    which saves most of the time on much data.
     """
     shape, sizes = model.prior.shape, model.feature_sizes()
     left = [_left_by_prior(model, shape, group) for group in groups]
@@ -102,6 +104,10 @@ def solve_readout(model: GNN, groups: list[Group], reshape: bool = True) -> None
     model.weights = (unwhiten @ posterior.weights(prior.target) + _SOURCE_SHARE * source)[:, 0]
     model.spread = unwhiten @ posterior.root
     model.amplitudes, model.prior.shape = posterior.amplitudes, prior.shape
+    squares = posterior.misfit(prior.target).square().sum()
+    return -float(
+        posterior.log_volume + (squares + (prior.shape - model.source_shape).square().sum()) / 2
+    )
 
 
 @dataclass

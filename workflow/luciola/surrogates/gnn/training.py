@@ -24,6 +24,7 @@ _KERNEL_LENGTHS = (2.0, 4.0, 8.0)
 _NARA_RATE = 1e-2
 _HELD_OUT = 1 / 6
 _HEAD_ATOMS = 200_000
+_DECISIVE = 10.0  # logarithm of a ratio of marginal likelihoods
 _PRIOR_ATOMS = 2500  # in the labels that the few parameters of the prior are fitted to
 
 
@@ -58,6 +59,12 @@ def fit(
     if due and len(model.source_weights):  # outgrown, and tied to the body as it was
         model = copy.deepcopy(model)
         model.source_weights = model.source_weights[:0]
+    if len(model.source_weights):
+        model = _with_source_if_it_helps(
+            model, group_frames(model, labels, rng, settings.focus), rng
+        )
+        if not model.head:
+            return model
     if model.compact and (atoms := sum(len(label.numbers) for label in labels)) > _PRIOR_ATOMS:
         model = _with_prior(model, labels, _PRIOR_ATOMS / atoms, settings.focus, rng)
     if due or not model.compact or model.head:
@@ -78,6 +85,17 @@ def fit(
     if model.head and not model.compact:
         return model
     return _with_readout(model, group_frames(model, labels, rng, settings.focus), rng)
+
+
+def _with_source_if_it_helps(model: GNN, groups: list[Group], rng: Generator) -> GNN:
+    """A source is given up for good once a model without it explains the labels far better."""
+    warm, cold = copy.deepcopy(model), GNN(model.spec, dict(model.body.named_buffers()))
+    cold.to(model.weights.device).source_key = model.source_key
+    evidence = []
+    for trial in (warm, cold):
+        place_centres(trial, groups, rng)
+        evidence.append(solve_readout(trial, groups, reshape=True))
+    return warm if evidence[0] > evidence[1] - _DECISIVE else cold
 
 
 def _with_prior(

@@ -70,8 +70,9 @@ def main() -> None:
         if args.mace:
             epochs = f"--max_num_epochs={args.epochs}", f"--start_swa={3 * args.epochs // 4}"
             seconds = measured(args.mace / "mace_run_train", *MACE.split(), *epochs, cwd=root).cpu
-            evaluate = "--configs=test.xyz --model=mace_stagetwo.model --output=mace.xyz --default_dtype=float32"
-            measured(args.mace / "mace_eval_configs", *evaluate.split(), cwd=root)
+            evaluate = "--configs=test.xyz --model=mace_stagetwo.model --output=mace.xyz"
+            words = *evaluate.split(), "--default_dtype=float32"
+            measured(args.mace / "mace_eval_configs", *words, cwd=root)
             out = ase.io.read(root / "mace.xyz", ":")
             energies, forces = (
                 [a.info["MACE_energy"] for a in out],

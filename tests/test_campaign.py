@@ -106,6 +106,16 @@ def test_with_three_calls_in_ten_failing_the_search_still_finds_cu15(tmp_path):
     assert summary["best_energy"] == pytest.approx(10.6575, abs=0.05)
 
 
+def test_a_model_whose_picks_keep_failing_gets_random_structures_to_learn_from(tmp_path):
+    campaign = campaign_in(tmp_path, small_config(tmp_path, "Cu7", 40, {}))
+    for index in rounds(campaign):
+        (tmp_path / "control/broken").touch()
+        if index == 2:
+            break
+    purposes = [campaign.plan(index).frames[0].purpose for index in range(3)]
+    assert purposes == ["initial", "search", "initial"]
+
+
 def test_a_dimer_ends_when_there_is_nothing_new_to_label(tmp_path):
     _, summary = run(tmp_path, small_config(tmp_path, "Cu2", 100, {}))
     assert summary["stop_reason"] == "exhausted" and summary["best_converged"]

@@ -74,6 +74,15 @@ def test_data_is_the_targets_own_if_its_record_matches_or_the_user_says_so(tmp_p
         check(campaign_in(tmp_path / "second", config))
 
 
+def test_too_many_labels_or_agents_are_refused_before_any_job(tmp_path, monkeypatch):
+    with pytest.raises(LuciolaError, match="1,500,000 atoms; the limit is 1,000,000"):
+        check(campaign_in(tmp_path, small_config(tmp_path, "Cu300", search={"agents": 5000})))
+    monkeypatch.setattr("luciola.surrogates.models.MAX_LABELS", 2)
+    write_extxyz(tmp_path / "old.extxyz", labels_of(cluster_of("Cu7"), 3, 0))
+    with pytest.raises(LuciolaError, match="up to 2 labels, not 3"):
+        check(campaign_in(tmp_path, small_config(tmp_path, data=["old.extxyz"])))
+
+
 def test_lattice_cuts_are_pieces_of_crystals(rng):
     cluster = cluster_of("Cu40")
     neighbours = set()

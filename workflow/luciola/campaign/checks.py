@@ -15,7 +15,9 @@ from luciola.settings.system import numbers_of
 from luciola.store.hdf5 import read_arrays
 from luciola.structures.generation import initial_structures
 from luciola.surrogates import topology
-from luciola.surrogates.models import model_kind
+from luciola.surrogates.models import model_kind, require_label_count
+
+_MAX_SWARM_ATOMS = 1_000_000
 
 
 def check(campaign: Campaign) -> None:
@@ -36,6 +38,11 @@ def _check_model(campaign: Campaign) -> None:
     settings, numbers = campaign.settings, campaign.cluster.numbers
     if settings.surrogate.model == "topology" and len(numbers) > topology.MAX_ATOMS:
         raise LuciolaError(f"surrogate.model: topology takes up to {topology.MAX_ATOMS} atoms")
+    if (atoms := settings.search.agents * len(numbers)) > _MAX_SWARM_ATOMS:
+        raise LuciolaError(
+            f"search.agents: together they hold {atoms:,} atoms; the limit is {_MAX_SWARM_ATOMS:,}"
+        )
+    require_label_count(len(campaign.data), settings.surrogate)
     if path := settings.surrogate.file:
         spec = read_arrays(path, model_kind(path))[1]["spec"]
         if missing := sorted(chemical_symbols[z] for z in set(numbers) - set(spec["elements"])):

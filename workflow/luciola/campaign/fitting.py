@@ -34,6 +34,7 @@ def fit(
     """Measure the errors on a fifth of the data, then fit all of it."""
     data, rng = read_dataset(inputs, keys), np.random.default_rng(seed)
     protect_inputs(data, output)
+    models.require_label_count(len(data.frames), settings)
     if output.is_dir():
         raise LuciolaError(f"{output} is a folder; name a file for the model")
     if not same_theory and (conflict := first_conflict(data.frames)):

@@ -1,6 +1,7 @@
 """The step `train`."""
 
 import hashlib
+from contextlib import suppress
 
 import numpy as np
 
@@ -8,12 +9,13 @@ from luciola.campaign import policy
 from luciola.campaign.earlier import FOREIGN, OWN
 from luciola.campaign.folder import MODEL, TRAINING
 from luciola.campaign.state import Campaign
-from luciola.store.hdf5 import kind_of, write_arrays
+from luciola.errors import LuciolaError
+from luciola.store.hdf5 import write_arrays
 from luciola.structures.frame import ATOM, Frame
 from luciola.surrogates.energy_model import EnergyModel
 from luciola.surrogates.gnn.model import GNN, choose_device, describe
 from luciola.surrogates.gnn.training import fit
-from luciola.surrogates.models import KINDS, Model, fit_model, load_model
+from luciola.surrogates.models import Model, fit_model, load_model
 
 
 def train(campaign: Campaign, index: int) -> None:
@@ -37,7 +39,10 @@ def _fitted(campaign: Campaign, index: int, calls: list[Frame], searching: bool)
     labels = [label for label in campaign.labels(calls) if label.purpose != ATOM]
     labels += [frame for frame in campaign.data if frame.purpose == OWN]
     foreign = [frame for frame in campaign.data if frame.purpose == FOREIGN]
-    last = load_model(path, settings.device) if path.exists() and kind_of(path) in KINDS else None
+    last = None
+    if path.exists():
+        with suppress(LuciolaError):  # the last round's model only saves time
+            last = load_model(path, settings.device)
     rng, checkpoint = campaign.rng(index, "train"), campaign.folder.path(TRAINING, index)
     if not (labels or foreign):
         return given

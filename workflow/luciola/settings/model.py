@@ -57,7 +57,8 @@ class Surrogate(Section):
     """Range of one block in Å. For `nara` the default is 5. For `compact` it is set for each pair
     of elements: 2.8 bond lengths, or 2.1 on a substrate."""
     bands: bool = True
-    """Whether `compact` also sees Hückel band energies, which capture a free cluster's shells."""
+    """Whether the prior of `compact` has an extended Hückel term, for a free cluster's shells and
+    directed bonds."""
     train_body_from: int = Field(200, ge=10)
     """Labels from which the body of `compact` is trained too. Until then only its readout is."""
     body_steps: int | None = Field(None, ge=1, le=10_000_000)
@@ -76,8 +77,8 @@ class Surrogate(Section):
     boosting: Boosting = Boosting()
     tuning: Tuning = Tuning()
     file: Path | None = None
-    """A trained model to start from, such as another campaign's `results/model.h5`. Its own
-    network and uncertainty take the place of those set here."""
+    """A trained model to start from, such as another campaign's `results/model.h5`. It is
+    the prior of this one's, and its network and uncertainty take the place of those set here."""
     learn: bool = True
     """`false` searches the model in `file` as it is. The target only labels what is found."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"

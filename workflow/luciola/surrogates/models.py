@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # torch takes seconds to import, and trees do without it
 
 Model = Union["GNN", EnergyModel]
 KINDS = ("gnn", KIND)
+MAX_LABELS = 100_000  # of the GNN, whose fit holds about 60 kB for each
 PREDICTED = '{"code": "a Luciola model"}'  # so that no prediction passes for the target's label
 
 
@@ -43,6 +44,13 @@ def load_model(path: Path, device: str = "auto") -> Model:
 def _require_size(frame: Frame) -> None:
     if not 1 <= len(frame.numbers) <= MAX_SLAB_ATOMS:
         raise LuciolaError(f"models take 1 to {MAX_SLAB_ATOMS} atoms, not {len(frame.numbers)}")
+
+
+def require_label_count(count: int, settings: Surrogate) -> None:
+    if settings.model == "gnn" and settings.learn and count > MAX_LABELS:
+        raise LuciolaError(
+            f"the GNN takes up to {MAX_LABELS:,} labels, not {count:,}; thin them out"
+        )
 
 
 def for_training(frame: Frame) -> Frame:

@@ -290,9 +290,12 @@ class GNN(nn.Module):
     def load(cls, path: Path, device: str = "auto") -> Self:
         arrays, meta = read_arrays(path, "gnn")
         state = {name: torch.as_tensor(array) for name, array in arrays.items()}
-        model = cls(meta["spec"], {name.removeprefix("body."): state[name] for name in state})
-        for name, _ in list(model.named_buffers(recurse=False)):
-            setattr(model, name, state[name])  # their sizes depend on the training set
+        try:
+            model = cls(meta["spec"], {name.removeprefix("body."): state[name] for name in state})
+            for name, _ in list(model.named_buffers(recurse=False)):
+                setattr(model, name, state[name])  # their sizes depend on the training set
+        except KeyError as error:
+            raise LuciolaError(f"the model in {path} lacks {error}; fit it again") from None
         model.load_state_dict(state)
         for name in meta.keys() - {"spec"}:
             setattr(model, name, meta[name])

@@ -87,7 +87,7 @@ class Bands(nn.Module):
     electrons: Tensor  # [species]
     bonds: Tensor
 
-    def __init__(self, elements: list[int], bonds: Tensor, orbitals: int, charge: int) -> None:
+    def __init__(self, elements: list[int], bonds: Tensor, orbitals: int, charge: float) -> None:
         super().__init__()
         self.orbitals, self.charge, self.size = orbitals, charge, _COMMON + 3 * len(elements)
         self.register_buffer("electrons", bonds.new_tensor([valence(z) for z in elements]))

@@ -48,7 +48,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def describe(
-    cluster: Cluster, settings: Surrogate, periodic: bool = False, charge: int = 0
+    cluster: Cluster, settings: Surrogate, periodic: bool = False, charge: float = 0
 ) -> dict[str, Any]:
     """All that fixes a model's shape. Only a model that has the same can warm-start a fit."""
     radii = dict(sorted(zip(cluster.numbers.tolist(), cluster.radii.tolist(), strict=True)))

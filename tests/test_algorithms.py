@@ -25,7 +25,7 @@ PLAIN, HOPPING = {"extra_moves": False}, {"algorithm": "basin_hopping"}
 
 @cache
 def model_of(cluster):
-    blank = GNN(describe(cluster, Surrogate()))
+    blank = GNN(describe(cluster, Surrogate(bands=False)))  # EMT has none
     return fit(blank, labels_of(cluster, 6, 0), Surrogate(), np.random.default_rng(0))
 
 

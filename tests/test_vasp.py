@@ -178,7 +178,7 @@ def test_physics_is_frozen_by_the_first_label_and_the_means_are_not(tmp_path):
 
 
 def test_one_job_in_ten_that_never_converges_is_one_failure(tmp_path):
-    campaign = seeded(tmp_path, {"fault": "nelm", "runs": [4]}, selection={"batch": 10})
+    campaign = seeded(tmp_path, {"fault": "nelm", "runs": [4]}, selection={"initial": 10})
     for job in range(10):
         label(campaign, 0, job)
     collect(campaign, 0)

@@ -20,6 +20,7 @@ Evaluate = Callable[[Array, str], Frame]
 _KICK_ENERGY = 0.001  # eV in each vibration
 _KICK, _MAX_MOVE, _PROBE = 0.04, 0.12, 0.012  # bond lengths
 _SPRING, _SOFTENING = 15.0, 5.0  # eV per squared bond length, and per bond length
+_SHORT_DESCENT = 10  # steps
 _MOST_MISSES = 5  # failed probes
 _FIRM = 0.25  # share of the assumed stiffness that the target must show
 _ENERGY_NOISE, _GAIN = 1e-4, 1e-3  # eV
@@ -72,7 +73,7 @@ class Verifier:
 
     def __post_init__(self) -> None:
         stiffness = np.abs(self.hessian.diagonal()[self.cluster.free.repeat(3)])
-        self._typical = max(float(stiffness.mean()), 0.05)
+        self._typical, self._lessons = max(float(stiffness.mean()), 0.05), 0
 
     def run(self, start: Array) -> Frame | None:
         """The minimum, or None if the relaxation is stuck."""
@@ -139,7 +140,7 @@ class Verifier:
 
     def _learn(self, move: Array, change: Array) -> None:
         """BFGS with Powell's damping: a concave direction becomes soft, never attractive."""
-        expected = self.hessian @ move
+        expected, self._lessons = self.hessian @ move, self._lessons + 1
         assumed, found = move @ expected, move @ change
         if assumed < 1e-14:
             return
@@ -164,6 +165,8 @@ class Verifier:
             guess += hint / np.copysign(np.linalg.norm(hint) or 1, hint @ guess)
         tried, images = np.zeros((2, 0, len(guess)))
         misses, suspect = 0, None
+        # A long descent shows a poor Hessian, with which two probes can agree by chance.
+        fewest = 2 if self._lessons <= _SHORT_DESCENT else 6
         while len(tried) < min(self.settings.probes, len(guess)):
             guess = guess + 1e-3 * np.linalg.norm(guess) * self.rng.normal(size=len(guess))
             guess -= guess @ tried.T @ tried
@@ -181,7 +184,7 @@ class Verifier:
             lowest = vectors[:, 0] @ tried
             guess = vectors[:, 0] @ images - values[0] * lowest
             doubt = np.linalg.norm(guess)
-            if len(tried) > 1 and values[0] - 3 * doubt > _FIRM:
+            if len(tried) >= fewest and values[0] - 3 * doubt > _FIRM:
                 return None
             suspect = None if values[0] - doubt > _FIRM else stretch @ lowest
             if values[0] < -doubt:

@@ -55,7 +55,7 @@ class Surrogate(Section):
     """Channels of each kind in a message: 2 for `compact`, 32 for `nara`."""
     cutoff: float | None = Field(None, ge=2, le=12)
     """Range of one block in Å. For `nara` the default is 5. For `compact` it is set for each pair
-    of elements: 2.8 bond lengths, or 2.1 on a substrate."""
+    of elements: 2.8 bond lengths, or 2.1 on a substrate or beyond 100 atoms."""
     bands: bool = True
     """Whether the prior of `compact` has an extended Hückel term, for a free cluster's shells and
     directed bonds."""

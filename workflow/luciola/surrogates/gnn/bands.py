@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 _NOBLE_GASES = (0, 2, 10, 18, 36, 54, 86, 118)
-# Atoms up to which p orbitals are worth their cubic cost, in monovalent metals and otherwise.
-_P_IN_METALS, _P_IN_OTHERS = 20, 100
+# Atoms up to which bands are worth their cubic cost, and p orbitals in monovalent metals.
+_MOST_ATOMS, _P_IN_METALS = 100, 20
 _COMMON = 9  # parameters, beside three for each element
 
 
@@ -25,10 +25,10 @@ def valence(number: int) -> int:
 
 
 def affordable_orbitals(elements: Sequence[int], atoms: int) -> int:
-    """On each atom: s and p, s alone, or none where s alone could not hold the electrons."""
-    if max(map(valence, elements)) == 1:
-        return 4 if atoms <= _P_IN_METALS else 1
-    return 4 if atoms <= _P_IN_OTHERS else 0
+    """On each atom: s and p, s alone where that can hold the electrons, or none."""
+    if atoms > _MOST_ATOMS:
+        return 0
+    return 1 if max(map(valence, elements)) == 1 and atoms > _P_IN_METALS else 4
 
 
 def _identity(size: int, like: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ from luciola.surrogates.gnn.prior import Prior
 
 # Bond lengths. A slab is dense all through, and screens what a cluster's skin still feels.
 _REACH, _SLAB_REACH = 2.8, 2.1
+_BULKY = 100  # atoms beyond which a cluster is like a slab in that
 _NARA_CUTOFF = 5.0  # Å
 # Prior spreads of the weights of element, two-body, descriptor and kernel features and of the
 # source's readout, then the noises of energies (eV per √atom) and forces (eV/Å).
@@ -63,7 +64,7 @@ def describe(
         "blocks": sizes["blocks"],
         "channels": sizes["channels"],
         "cutoff": settings.cutoff or (None if compact else _NARA_CUTOFF),
-        "reach": _SLAB_REACH if periodic else _REACH,
+        "reach": _SLAB_REACH if periodic or len(cluster) > _BULKY else _REACH,
         "orbitals": affordable_orbitals(list(radii), len(cluster)) if bands else 0,
         "charge": charge,
     }

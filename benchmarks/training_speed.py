@@ -21,7 +21,7 @@ TRAINING, TESTING = (10, 11, 12, 13, 14), (16, 17, 18, 19, 21)
 MACE = (
     "--name=mace --train_file=train.xyz --valid_fraction=0.05 --E0s=average --r_max=5.0 "
     "--energy_key=dft_energy --forces_key=dft_forces --num_channels=32 --max_L=1 --batch_size=5 "
-    "--default_dtype=float32 --ema --swa --device=cpu --save_cpu --seed=0 --plot=False"
+    "--default_dtype=float32 --lr=0.005 --ema --swa --device=cpu --save_cpu --seed=0 --plot=False"
 )
 
 
@@ -33,20 +33,24 @@ def write(path: Path, frames: list[Frame]) -> None:
 
 
 def report(name: str, seconds: float, tests: list[Frame], energies: list, forces: list) -> None:
-    energy = [(e - f.energy) / len(f.numbers) for e, f in zip(energies, tests, strict=True)]
-    force = np.concatenate(forces) - np.concatenate([frame.forces for frame in tests])
-    energy_rmse, force_rmse = (1e3 * np.sqrt(np.square(e).mean()) for e in (energy, force))
-    print(
-        f"{name}: {seconds:.0f} CPU s, {energy_rmse:.1f} meV/atom, {force_rmse:.0f} meV/Å",
-        flush=True,
+    """Also without the model's own worst frames, since a few wild ones can make up an RMSE."""
+    squares = np.array(
+        [
+            (((energy - f.energy) / len(f.numbers)) ** 2, np.square(force - f.forces).mean())
+            for energy, force, f in zip(energies, forces, tests, strict=True)
+        ]
     )
+    trimmed = np.sort(squares, axis=0)[: int(0.95 * len(tests))]
+    rmse = [1e3 * np.sqrt(rows.mean(0)) for rows in (squares, trimmed)]
+    whole, most = (f"{energy:.1f} meV/atom, {force:.0f} meV/Å" for energy, force in rmse)
+    print(f"{name}: {seconds:.0f} CPU s; {whole}; best 95% of frames: {most}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--mace", type=Path, help="the bin folder of its environment")
-    parser.add_argument("--epochs", type=int, default=40)
+    parser.add_argument("--epochs", type=int, default=32)
     parser.add_argument("--networks", nargs="*", default=["compact", "nara"])
     args = parser.parse_args()
     labels = [frame for size in TRAINING for frame in sample(args.folder, size, 200, False)]
@@ -70,15 +74,14 @@ def main() -> None:
         if args.mace:
             epochs = f"--max_num_epochs={args.epochs}", f"--start_swa={3 * args.epochs // 4}"
             seconds = measured(args.mace / "mace_run_train", *MACE.split(), *epochs, cwd=root).cpu
-            evaluate = "--configs=test.xyz --model=mace_stagetwo.model --output=mace.xyz"
-            words = *evaluate.split(), "--default_dtype=float32"
-            measured(args.mace / "mace_eval_configs", *words, cwd=root)
-            out = ase.io.read(root / "mace.xyz", ":")
-            energies, forces = (
-                [a.info["MACE_energy"] for a in out],
-                [a.arrays["MACE_forces"] for a in out],
-            )
-            report("MACE", seconds, tests, energies, forces)
+            for model in ("mace.model", "mace_stagetwo.model"):
+                words = f"--configs=test.xyz --model={model} --output=mace.xyz".split()
+                measured(
+                    args.mace / "mace_eval_configs", *words, "--default_dtype=float32", cwd=root
+                )
+                out = ase.io.read(root / "mace.xyz", ":")
+                energies = [atoms.info["MACE_energy"] for atoms in out]
+                report(model, seconds, tests, energies, [a.arrays["MACE_forces"] for a in out])
 
 
 if __name__ == "__main__":

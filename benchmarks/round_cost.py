@@ -6,8 +6,6 @@ its rounds. The long campaign repeats that one's rounds, with shaken structures,
 
 import argparse
 import json
-import resource
-import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -18,16 +16,11 @@ import numpy as np
 from luciola.campaign.folder import CALLS, PLAN
 from luciola.campaign.state import Campaign
 from luciola.store.frames import write_frames
+from timing import measured
 
 
 def cpu_seconds(*words: str | Path) -> float:
-    def spent() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = spent()
-    subprocess.run([sys.executable, "-m", "luciola", *words], check=True, capture_output=True)
-    return spent() - before
+    return measured(sys.executable, "-m", "luciola", *words).cpu
 
 
 def lengthen(campaign: Campaign, rounds: int) -> None:

@@ -66,6 +66,10 @@ class Folder:
     def calculations(self) -> Path:
         return self.root / "calculations"
 
+    @property
+    def usage(self) -> Path:
+        return self.root / "logs/cpu"
+
     def latest_round(self) -> int:
         """The last round that has a plan, or -1."""
         rounds = self.root / "rounds"

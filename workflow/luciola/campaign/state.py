@@ -15,6 +15,7 @@ import numpy as np
 
 from luciola.campaign.folder import PLAN, Folder, round_name
 from luciola.campaign.plan import Plan
+from luciola.campaign.usage import metered
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
 from luciola.store.atomic import write_atomically
@@ -145,7 +146,9 @@ class Campaign:
 def run_step(step: Callable[..., None]) -> None:
     """A rule's entry: the campaign is the working directory."""
     try:
-        step(Campaign.load(), *(int(word) if word.isdigit() else word for word in sys.argv[1:]))
+        campaign = Campaign.load()
+        with metered(campaign.folder, step.__name__):
+            step(campaign, *(int(word) if word.isdigit() else word for word in sys.argv[1:]))
     except (LuciolaError, KilledError) as error:
         sys.exit(f"luciola: {error}")
     # Tearing torch down takes longer than a small step's work.

@@ -19,6 +19,7 @@ from luciola.targets import program
 from luciola.targets.base import Run
 
 _MEANS = {"maxiter", "mixer", "eigensolver", "convergence", "nbands", "parallel", "random"}
+_MEANS |= {"legacy_gpaw"}  # which of its two implementations runs
 _OURS = {"mode", "xc", "basis", "h", "gpts", "kpts", "charge", "spinpol", "occupations", "txt"}
 _EDGE = 5.0  # Å between a slab's outermost atoms and the ends of the grid
 

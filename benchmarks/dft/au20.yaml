@@ -1,0 +1,8 @@
+name: Au20 on PBE
+system:
+  formula: Au20
+target:
+  calculator: gpaw
+  options: {h: 0.25, spin_polarised: false, keywords: {legacy_gpaw: true}}
+budget:
+  target_calls: 120

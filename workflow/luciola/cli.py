@@ -64,6 +64,7 @@ def _study(args: argparse.Namespace) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     from luciola.campaign.folder import RESULTS, VALIDATION_RESULTS
+    from luciola.campaign.progress import all_calls, formula_lines
 
     if not (campaign := _launch(args)):
         return
@@ -75,6 +76,11 @@ def _run(args: argparse.Namespace) -> None:
         return
     path = campaign.folder.root / RESULTS["summary"]
     summary = json.loads(path.read_bytes())
+    if campaign.settings.system.is_sweep:
+        print(*formula_lines(campaign, all_calls(campaign)), sep="\n")
+        print(f"The sweep took {summary['target_calls']} target calls.")
+        print(f"Results are in {path.parent}")
+        return
     if summary["best_energy"] is None:
         raise LuciolaError(
             f"no {summary['formula']} was labelled. Stopped by: {summary['stop_reason']}"

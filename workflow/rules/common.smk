@@ -4,7 +4,7 @@ from pathlib import Path
 from snakemake.settings.types import DeploymentMethod
 
 # A clone works without installing the library.
-sys.path.insert(0, str(Path(workflow.basedir) / "workflow"))
+sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent))
 
 from luciola.campaign.folder import CALLS, CANDIDATES, JOB, LANDSCAPE, MODEL, PLAN, RESULTS
 from luciola.campaign.folder import STUDY_RUN, VALIDATION_MARK, VALIDATION_RUN
@@ -20,6 +20,7 @@ wildcard_constraints:
     job=r"\d+",
     key=r"[0-9a-f]+",
     replicate=r"\d+",
+    formula=r"(\w+/)?",
 
 
 def entry(step):
@@ -35,6 +36,14 @@ def growing(first):
 
 def last_plan(wildcards):
     return loop.last_plan(checkpoints)
+
+
+def report_inputs(wildcards):
+    return loop.report_inputs(checkpoints)
+
+
+def label_environment(wildcards):
+    return str(jobs.workflow_root() / f"envs/{loop.label_environment(wildcards)}.yaml")
 
 
 def results(wildcards):

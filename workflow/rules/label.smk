@@ -7,7 +7,7 @@ rule label:
         "logs/{round}/label-{job}.log",
     retries: loop.retries
     conda:
-        f"../../envs/{loop.label_environment}.yaml"
+        label_environment
     threads: 1
     resources:
         mem_mb=growing(2000),

@@ -1,13 +1,13 @@
 rule report:
     input:
-        plan=last_plan,
+        report_inputs,
     output:
         **RESULTS,
     log:
         "logs/report.log",
     localrule: True
     conda:
-        "../../envs/luciola.yaml"
+        "../../envs/report.yaml"
     resources:
         mem_mb=2000,
         runtime=10,
@@ -21,9 +21,9 @@ rule landscape:
     input:
         plan=last_plan,
     output:
-        **LANDSCAPE,
+        **{key: path.replace("/", "/{formula}") for key, path in LANDSCAPE.items()},
     log:
-        "logs/landscape.log",
+        "logs/{formula}landscape.log",
     localrule: True
     conda:
         f"../../envs/{loop.learn_environment}.yaml"
@@ -33,4 +33,4 @@ rule landscape:
     params:
         command=entry("landscape"),
     shell:
-        "({params.command}) > {log:q} 2>&1"
+        "({params.command} {wildcards.formula}) > {log:q} 2>&1"

@@ -4,15 +4,15 @@ from itertools import chain
 
 from ase.data import chemical_symbols
 
-from luciola.campaign import policy
+from luciola.campaign import policy, sweep
 from luciola.campaign.driver import changed_physics, has_labels
-from luciola.campaign.earlier import OWN
 from luciola.campaign.planning import needs_first_labels
 from luciola.campaign.state import Campaign
 from luciola.campaign.validation import sorted_out
 from luciola.errors import LuciolaError
-from luciola.settings.system import numbers_of
+from luciola.settings.formulas import numbers_of
 from luciola.store.hdf5 import read_arrays
+from luciola.structures.frame import OWN
 from luciola.structures.generation import initial_structures
 from luciola.surrogates import topology
 from luciola.surrogates.models import model_kind, require_label_count
@@ -25,13 +25,22 @@ def check(campaign: Campaign) -> None:
     _check_model(campaign)
     campaign.target.check()
     _check_first_labels(campaign)
-    initial_structures(campaign.cluster, 1, campaign.rng(0, "check"))
+    for name, second in campaign.second_targets.items():
+        try:
+            second.target.check()
+            if second.theory == campaign.theory:
+                raise LuciolaError("it does not differ from the campaign's target in any physics")
+        except LuciolaError as error:
+            raise LuciolaError(f"rerank.targets ({name}): {error}") from None
     if (changes := changed_physics(campaign)) and has_labels(campaign):
         raise LuciolaError(
             f"the labels in {campaign.folder.root} were computed with other physics:\n  "
             + "\n  ".join(changes)
             + "\nRestore that, or run in another directory."
         )
+    for member in sweep.members(campaign):
+        initial_structures(member.cluster, 1, campaign.rng(0, "check"))
+    _ = campaign.seeds  # reading them checks them
 
 
 def _check_model(campaign: Campaign) -> None:

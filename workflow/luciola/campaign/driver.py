@@ -1,26 +1,19 @@
 """Starting and resuming: the recorded physics, and the claim on the folder."""
 
 import atexit
-import json
 from itertools import chain
 from typing import Any
 
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
-from luciola.store.hdf5 import require_known_version
 from luciola.store.lease import Lease, acquire, holder, leases
 
 
 def changed_physics(campaign: Campaign) -> list[str]:
-    path = campaign.folder.settings
-    if not path.exists():
+    if not campaign.folder.settings.exists():
         return []
-    record = json.loads(path.read_bytes())
-    if "physics" not in record:
-        raise LuciolaError(f"{path} is not Luciola's; run in another directory")
-    require_known_version(record["format_version"], path)
-    return _differences(record["physics"], campaign.physics)
+    return _differences(campaign.folder.record()["physics"], campaign.physics)
 
 
 def require_recorded_physics(campaign: Campaign) -> None:

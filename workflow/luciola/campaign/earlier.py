@@ -9,10 +9,8 @@ from luciola.settings import Settings
 from luciola.store.readers.dataset import read_dataset
 from luciola.store.readers.labels import Keys
 from luciola.store.theory import difference, first_conflict
-from luciola.structures.frame import ATOM, Frame
+from luciola.structures.frame import ATOM, FOREIGN, OWN, REFERENCES, Frame
 from luciola.surrogates.models import for_training
-
-OWN, FOREIGN = "data", "foreign"  # purposes
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,8 @@ def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier
         for index, frame in enumerate(data.frames):
             if extra := set(frame.numbers.tolist()) - elements:
                 strangers |= extra
+            elif frame.purpose in REFERENCES and frame.purpose != ATOM:
+                continue
             elif (origin := (data.origins[index][0].resolve(), data.origins[index][1])) not in seen:
                 seen.add(origin)
                 charged = frame.charge not in (0, settings.system.charge)
@@ -44,7 +44,7 @@ def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier
         line = f"{source.path}: {data.summary()}"
         if used < len(data.frames):
             why = f"they hold {Symbols(sorted(strangers))}, or " * bool(strangers)
-            line += f"; {len(data.frames) - used} are not used, since {why}another entry has them"
+            line += f"; {len(data.frames) - used} are not used, since {why}another entry has them, or they are references"
         if foreign and not settings.validation.models:
             line += (
                 f"; {len(foreign)} are foreign ({reasons[foreign[0].theory]}), and are only the "

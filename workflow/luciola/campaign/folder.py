@@ -1,12 +1,16 @@
 """Where a campaign keeps what. The rules take their file patterns from here too."""
 
+import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from luciola.errors import LuciolaError
 from luciola.store.frames import read_frames
-from luciola.structures.frame import Frame
+from luciola.store.hdf5 import require_known_version
+from luciola.structures.frame import RERANK, Frame
 from luciola.targets.plausibility import judge
 
 PLAN = "rounds/{round}/plan.h5"
@@ -46,17 +50,39 @@ def round_name(index: int) -> str:
 @dataclass(frozen=True)
 class Folder:
     root: Path
+    formula: str = ""  # in a sweep, each has its own searches and results
 
     def path(self, pattern: str, index: int, job: int = 0) -> Path:
-        return self.root / pattern.format(round=round_name(index), job=job)
+        path = self.root / pattern.format(round=round_name(index), job=job)
+        return path.parent / self.formula / path.name if pattern in (CANDIDATES, TRAIL) else path
+
+    def result(self, name: str) -> Path:
+        """For a path under results/."""
+        return self.root / "results" / self.formula / Path(name).relative_to("results")
 
     @property
     def settings(self) -> Path:
         return self.root / "settings.json"
 
+    def record(self) -> dict[str, Any]:
+        """What settings.json holds."""
+        if not self.settings.exists():
+            raise LuciolaError(f"{self.root} holds no campaign: it has no settings.json")
+        try:
+            record = json.loads(self.settings.read_bytes())
+            version, _ = record["format_version"], record["physics"]
+        except (ValueError, KeyError, TypeError):
+            raise LuciolaError(f"{self.settings} is not Luciola's; use another directory") from None
+        require_known_version(version, self.settings)
+        return record
+
     @property
     def data(self) -> Path:
         return self.root / "data.h5"
+
+    @property
+    def seeds(self) -> Path:
+        return self.root / "seeds.h5"
 
     @property
     def drivers(self) -> Path:
@@ -83,8 +109,15 @@ class Folder:
 
     def calls(self, through: int, also: Iterable[Frame] = ()) -> list[Frame]:
         """Every call of rounds 0 to `through`, in order. Those without an error are the labels."""
+        return judge([call for call in self._collected(through, also) if call.purpose != RERANK])
+
+    def reranked(self, through: int, also: Iterable[Frame] = ()) -> list[Frame]:
+        """Likewise the calls of second targets, which neither the budget nor the model sees."""
+        return judge([call for call in self._collected(through, also) if call.purpose == RERANK])
+
+    def _collected(self, through: int, also: Iterable[Frame]) -> list[Frame]:
         files = (self.path(CALLS, index) for index in range(through + 1))
-        return judge([*(call for file in files for call in read_frames(file)), *also])
+        return [*(call for file in files for call in read_frames(file)), *also]
 
     def last_collected(self) -> int:
         index = self.latest_round()

@@ -17,7 +17,7 @@ from luciola.campaign.folder import Folder, round_name
 from luciola.campaign.state import Campaign
 from luciola.store.frames import read_frames, write_frames
 from luciola.store.lease import Lease, acquire, holder, leases
-from luciola.structures.frame import ATOM, Array, Frame
+from luciola.structures.frame import REFERENCES, Array, Frame
 from luciola.targets.base import CUT_SHORT, KilledError, Run
 from luciola.targets.plausibility import judge, own_fault
 from luciola.targets.program import STDERR, STDOUT, last_words
@@ -73,8 +73,8 @@ class Journal:
     ) -> None:
         self.calls: list[Frame] = []
         self._target, self._retries = campaign.target, campaign.settings.target.retries
-        if request.purpose == ATOM:
-            self._target = self._target.for_atom(int(request.numbers[0]))
+        if request.purpose in REFERENCES:
+            self._target = self._target.for_reference(request)
         self._request, self._allotment, self._lost = request, allotment, lost
         self._attempt, self._folder = attempt, attempt.path.parent
         self._previous: Path | None = None

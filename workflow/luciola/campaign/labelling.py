@@ -13,7 +13,8 @@ from luciola.campaign.state import Campaign
 from luciola.search.verification import Verifier, spring_hessian
 from luciola.settings.model import Verification
 from luciola.store.frames import read_frames, write_frames
-from luciola.structures.frame import ATOM, Array, Frame
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import ATOM, BULK, MOLECULE, RERANK, Array, Frame
 
 
 def label(campaign: Campaign, index: int, job: int, lost: str = "") -> None:
@@ -22,20 +23,45 @@ def label(campaign: Campaign, index: int, job: int, lost: str = "") -> None:
     With `lost`, the job could not be run, and only what it left behind is recorded.
     """
     require_recorded_physics(campaign)
-    plan = campaign.plan(index)
-    calls = [call for number in plan.jobs[job] for call in _label(campaign, plan, number, lost)]
+    whole = campaign.plan(index)
+    plan, numbers = whole.jobs[job]
+    calls = [call for number in numbers for call in _label(campaign, whole, plan, number, lost)]
     write_frames(campaign.folder.path(JOB, index, job), calls)
 
 
-def _label(campaign: Campaign, plan: Plan, number: int, lost: str) -> list[Frame]:
+def _allotment(campaign: Campaign, whole: Plan, plan: Plan, request: Frame) -> int:
+    """The plan's, unless the budget has been lowered since it was made."""
+    left = campaign.settings.budget.target_calls - whole.calls_before
+    charged = {
+        frame: part.allotment
+        for part in (whole, *whole.parts.values())
+        for frame in part.frames
+        if frame.purpose != RERANK
+    }
+    if request not in charged or sum(charged.values()) <= left:
+        return plan.allotment
+    each, more = divmod(left, len(charged))
+    return min(plan.allotment, each + ([*charged].index(request) < more))
+
+
+def _cluster_of(campaign: Campaign, request: Frame) -> Cluster:
+    if request.purpose in (ATOM, MOLECULE, BULK):
+        return Cluster.of(request.numbers)
+    return campaign.cluster.with_placed(request.numbers[len(campaign.substrate or ()) :])
+
+
+def _label(campaign: Campaign, whole: Plan, plan: Plan, number: int, lost: str) -> list[Frame]:
     """A single point, a short relaxation or a verification."""
-    request, minimum, count = plan.frames[number], None, len(plan.frames)
-    cluster = campaign.cluster
-    if not request.is_candidate:
-        cluster = cluster.with_placed(request.numbers[len(campaign.substrate or ()) :])
-    # The budget may have been lowered since the plan was made.
-    left = campaign.settings.budget.target_calls - plan.calls_before
-    allotment = min(plan.allotment, left // count + (number < left % count))
+    request, minimum = plan.frames[number], None
+    allotment = _allotment(campaign, whole, plan, request)
+    if request.purpose == RERANK:
+        seconds = {second.theory: second for second in campaign.second_targets.values()}
+        if request.theory not in seconds:  # no longer asked for
+            return []
+        campaign = seconds[request.theory]
+    cluster = _cluster_of(campaign, request)
+    if request.purpose == RERANK and not cluster.is_intact(request.positions):
+        return [replace(request, error="it is too long for this target's box; set options.box")]
     begun = (campaign.folder.calculations / request.relaxation).exists()
     if lost and not begun and number % plan.per_job:
         return []  # the job never came this far, and its first structure has its death on record
@@ -44,7 +70,7 @@ def _label(campaign: Campaign, plan: Plan, number: int, lost: str) -> list[Frame
 
         def optimiser(hessian: Array) -> Verifier:
             # A replay must take the same steps, so all of this comes from the plan.
-            limits = Verification(**plan.limits["verification"])
+            limits = Verification(**(plan.limits or whole.limits)["verification"])
             rng = np.random.default_rng(list(request.positions.tobytes()))
             return Verifier(cluster, journal.evaluate, limits, hessian, rng)
 

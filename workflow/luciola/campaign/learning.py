@@ -6,12 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from luciola.campaign import policy
-from luciola.campaign.earlier import FOREIGN, OWN
 from luciola.campaign.folder import MODEL, TRAINING
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.store.hdf5 import write_arrays
-from luciola.structures.frame import ATOM, Frame
+from luciola.structures.frame import FOREIGN, OWN, REFERENCES, Frame
 from luciola.surrogates.energy_model import EnergyModel
 from luciola.surrogates.gnn.model import GNN, choose_device, describe
 from luciola.surrogates.gnn.training import fit
@@ -36,7 +35,7 @@ def _fitted(campaign: Campaign, index: int, calls: list[Frame], searching: bool)
     given = load_model(settings.file, settings.device) if settings.file else None
     if not settings.learn:
         return given
-    labels = [label for label in campaign.labels(calls) if label.purpose != ATOM]
+    labels = [label for label in campaign.labels(calls) if label.purpose not in REFERENCES]
     labels += [frame for frame in campaign.data if frame.purpose == OWN]
     foreign = [frame for frame in campaign.data if frame.purpose == FOREIGN]
     last = None

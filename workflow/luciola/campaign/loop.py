@@ -13,9 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from luciola.campaign import driver, policy
+from luciola.campaign import driver, policy, sweep
 from luciola.campaign.folder import (
-    CALLS,
     CANDIDATES,
     JOB,
     LANDSCAPE,
@@ -24,11 +23,10 @@ from luciola.campaign.folder import (
     Folder,
     round_name,
 )
-from luciola.campaign.progress import failure_message
+from luciola.campaign.progress import failure_message, stop_reason
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.settings import parse_settings
-from luciola.store.frames import read_frames
 from luciola.store.lease import Lease
 
 
@@ -91,10 +89,15 @@ class Loop:
             if message := failure_message(self.campaign):
                 raise LuciolaError(message)
 
-    @property
-    def label_environment(self) -> str:
+    def label_environment(self, wildcards: Any) -> str:
         """The name of the file in envs/."""
-        calculator = self.campaign.settings.target.calculator
+        campaign = self.campaign
+        if campaign.second_targets:
+            plan, numbers = campaign.plan(int(wildcards.round)).jobs[int(wildcards.job)]
+            names = {theory: name for name, theory in campaign.second_theories.items()}
+            name = names.get(plan.frames[numbers[0]].theory, "")
+            campaign = campaign.second_targets.get(name, campaign)
+        calculator = campaign.settings.target.calculator
         return calculator if calculator in ("vasp", "gpaw") else "luciola"
 
     @property
@@ -122,8 +125,8 @@ class Loop:
         if index < 0:
             return str(checkpoints.seed.get(round=round_name(0)).output[0])
         plan = self.campaign.plan(index)
-        failed_just_now = plan.reason == policy.TARGET_FAILED and index > self.resumed_at
-        if failed_just_now or policy.is_finished(self.campaign.settings, plan):
+        failed = plan.reason == policy.TARGET_FAILED or plan.unfinished
+        if (failed and index > self.resumed_at) or sweep.is_finished(self.campaign, index):
             return PLAN.format(round=round_name(index))
         return str(checkpoints.select.get(round=round_name(index + 1)).output[0])
 
@@ -133,19 +136,27 @@ class Loop:
             from luciola.campaign.validation import mark
 
             return [mark(self.campaign)]
-        files = [self.last_plan(checkpoints), *RESULTS.values()]
-        if self.campaign.settings.landscape.structures and self._has_something_to_map():
-            files += LANDSCAPE.values()
-        return files
+        return [self.last_plan(checkpoints), *RESULTS.values()]
 
-    def _has_something_to_map(self) -> bool:
-        folder = self.campaign.folder
-        files = (folder.path(CALLS, index) for index in range(folder.last_collected(), -1, -1))
-        labelled = any(c.is_candidate and not c.error for file in files for c in read_frames(file))
-        return labelled and not failure_message(self.campaign)
+    def report_inputs(self, checkpoints: Any) -> list[str]:
+        """The last plan, and a landscape map for each formula that has something to map."""
+        files, campaign = [self.last_plan(checkpoints)], self.campaign
+        if campaign.settings.landscape.structures and stop_reason(campaign) != policy.TARGET_FAILED:
+            folder = campaign.folder
+            files += [
+                str(member.folder.result(LANDSCAPE["figure"]).relative_to(folder.root))
+                for member in sweep.members(campaign)
+                if any(
+                    c.is_candidate and not c.error for c in member.calls(folder.last_collected())
+                )
+            ]
+        return files
 
     def study_inputs(self, checkpoints: Any) -> list[str]:
         """The runs; and first the campaign, if that has to train their model."""
+        with _without_traceback():
+            if self.campaign.settings.system.is_sweep:
+                raise LuciolaError("a study is of one formula, and system.formula is a sweep")
         files = self.results(checkpoints) if self.campaign.settings.surrogate.learn else []
         if files:
             self.finish()

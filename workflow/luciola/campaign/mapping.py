@@ -4,6 +4,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from luciola.campaign import sweep
 from luciola.campaign.folder import LANDSCAPE, TRAIL
 from luciola.campaign.state import Campaign
 from luciola.report.landscape import Landscape
@@ -20,10 +21,11 @@ _PATHS, _PATH_LENGTH = 6, 40
 _MOST_ATOMS = 100_000  # in all structures of the map
 
 
-def landscape(campaign: Campaign) -> None:
+def landscape(campaign: Campaign, formula: str = "") -> None:
     """Map what the searches have visited, as the last model sees it."""
+    (campaign,) = (m for m in sweep.members(campaign) if m.folder.formula == formula.strip("/"))
     cluster, folder, rng = campaign.cluster, campaign.folder, campaign.rng(0, "landscape")
-    labels = [f for f in campaign.labels(folder.calls(folder.last_collected())) if f.is_candidate]
+    labels = [f for f in campaign.labels(campaign.calls(folder.last_collected())) if f.is_candidate]
     found = [minimum.positions for minimum in minima(cluster, labels)]
     most = min(campaign.settings.landscape.structures, _MOST_ATOMS // len(cluster))
     visited, paths = _visited(campaign, most, rng)
@@ -38,9 +40,9 @@ def landscape(campaign: Campaign) -> None:
     drawn = Landscape(
         embed(np.concatenate(descriptors), rng), np.concatenate(energies), len(found), paths
     )
-    title = campaign.settings.name or campaign.settings.system.formula
-    write_atomically(folder.root / LANDSCAPE["points"], drawn.table())
-    write_atomically(folder.root / LANDSCAPE["figure"], drawn.figure(title))
+    title = folder.formula or campaign.settings.name or campaign.settings.system.formula
+    write_atomically(folder.result(LANDSCAPE["points"]), drawn.table())
+    write_atomically(folder.result(LANDSCAPE["figure"]), drawn.figure(title))
 
 
 def _visited(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,19 +28,38 @@ class Plan:
     frames: list[Frame] = field(default_factory=list)  # the structures to label
     hessians: Array = field(default_factory=lambda: np.zeros(0))  # for each, to verify
     per_job: int = 1  # structures
+    parts: dict[str, "Plan"] = field(default_factory=dict)  # formulas, references, re-rankings
+    unfinished: bool = False  # a stop that leaves failed references or re-rankings to the next run
 
     @property
-    def jobs(self) -> list[range]:
-        """The indices of each label job's structures."""
+    def jobs(self) -> list[tuple["Plan", range]]:
+        """For each label job, the plan that it belongs to and the indices of its structures."""
         indices = range(len(self.frames))
-        return [indices[first : first + self.per_job] for first in indices[:: self.per_job]]
+        own = [(self, indices[first : first + self.per_job]) for first in indices[:: self.per_job]]
+        return own + [job for part in self.parts.values() for job in part.jobs]
 
     def save(self, path: Path) -> None:
+        write_arrays(path, "plan", *self._flat(""))
+
+    def _flat(self, prefix: str) -> tuple[dict[str, Array], dict[str, Any]]:
         meta = {item.name: getattr(self, item.name) for item in fields(self)}
         arrays = {**to_tables(meta.pop("frames")), "hessians": meta.pop("hessians")}
-        write_arrays(path, "plan", arrays, meta)
+        arrays = {prefix + name: array for name, array in arrays.items()}
+        meta["parts"] = {}
+        for number, (name, part) in enumerate(self.parts.items()):
+            more, meta["parts"][name] = part._flat(f"{number} ")
+            arrays |= more
+        return arrays, meta
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        arrays, meta = read_arrays(path, "plan")
-        return cls(**meta, frames=from_tables(arrays), hessians=arrays["hessians"])
+    def load(cls, path: Path) -> "Plan":
+        return cls._from_flat(*read_arrays(path, "plan"), "")
+
+    @classmethod
+    def _from_flat(cls, arrays: dict[str, Array], meta: dict[str, Any], prefix: str) -> "Plan":
+        own = {name: arrays[prefix + name] for name in ("frames", "atoms", "hessians")}
+        parts = {
+            name: cls._from_flat(arrays, part, f"{number} ")
+            for number, (name, part) in enumerate(meta.pop("parts", {}).items())
+        }
+        return cls(**meta, frames=from_tables(own), hessians=own["hessians"], parts=parts)

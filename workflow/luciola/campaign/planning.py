@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from luciola.campaign import policy
+from luciola.campaign import policy, references, reranking, sweep
 from luciola.campaign.folder import CANDIDATES, MODEL, PLAN
 from luciola.campaign.plan import REPRESENTATIVE, SAMPLED, Plan
 from luciola.campaign.sampling import first_generation
@@ -13,7 +13,7 @@ from luciola.search.selection import Labelled, select_batch
 from luciola.settings import Settings
 from luciola.store.frames import from_tables
 from luciola.store.hdf5 import read_arrays
-from luciola.structures.frame import ATOM, Frame
+from luciola.structures.frame import OWN, REFERENCES, RERANK, Frame
 from luciola.structures.generation import initial_structures
 
 
@@ -35,31 +35,76 @@ def needs_first_labels(settings: Settings) -> bool:
 
 
 def seed(campaign: Campaign) -> None:
-    """Plan round 0: random structures, and the isolated atoms that binding energies need."""
+    """Plan round 0: random structures, the user's own, and the references."""
+    settings, members = campaign.settings, sweep.members(campaign)
+    # One model serves a whole sweep, so a few formulas, spread evenly, give it enough to start.
+    count = len(members) if settings.selection.initial else 2 + len(set(settings.system.numbers))
+    starters = np.linspace(0, len(members) - 1, count).round()
+    plans = {
+        member: _first_plan(member, needs_first_labels(settings) and number in starters)
+        for number, member in enumerate(members)
+    }
+    plan = sweep.joined(campaign, plans, [], 0) if settings.system.is_sweep else plans[campaign]
+    _publish(campaign, 0, replace(plan, parts=plan.parts | references.plans(campaign, [], False)))
+
+
+def _first_plan(campaign: Campaign, random: bool) -> Plan:
     settings, steps = campaign.settings, 1
-    frames = first_structures(campaign) if needs_first_labels(settings) else []
+    frames = first_structures(campaign) if random else []
+    if not settings.sampling.generations:
+        frames += campaign.seeds[: max(policy.search_calls_left(settings, 0, 0) // 4, 1)]
     if settings.surrogate.model == "topology" and settings.surrogate.learn:
         missing = sorted(set(settings.system.numbers) - campaign.atom_energies([]).keys())
-        frames += [Frame(np.array([z]), np.zeros((1, 3)), purpose=ATOM) for z in missing]
+        frames += map(references.isolated_atom, missing)
     frames = frames[: settings.budget.target_calls]
     if frames and frames[0].purpose in SAMPLED:
         steps = settings.sampling.relax_steps
     allotment = policy.search_allotment(settings, 0, len(frames), steps)
     plan = Plan("search", allotment=allotment, limits=policy.limits(settings), frames=frames)
-    _publish(campaign, 0, replace(plan, steps=steps if frames else 0))
+    return replace(plan, steps=steps if frames else 0)
 
 
 def select(campaign: Campaign, index: int) -> None:
     """Plan round `index` from the candidates of the round before."""
-    settings, folder = campaign.settings, campaign.folder
-    calls = folder.calls(index - 1)
-    arrays, outlook = read_arrays(folder.path(CANDIDATES, index - 1), "candidates")
+    members, last = sweep.members(campaign), campaign.plan(index - 1)
+    plans, calls = {m: _next_plan(m, index) for m in members}, campaign.calls(index - 1)
+    resumed = last.action == "stop"
+    if campaign.settings.system.is_sweep:
+        plan = sweep.joined(campaign, plans, calls, len(calls) if resumed else last.since)
+    else:
+        plan = plans[campaign]
+
+    def side_jobs(again: bool) -> dict[str, Plan]:
+        parts = references.plans(campaign, calls, again and plan.action == "stop")
+        if plan.action == "stop":
+            parts |= reranking.plans(campaign, members, index - 1, again)
+        return parts
+
+    if plan.reason != policy.TARGET_FAILED:
+        if parts := side_jobs(again=resumed):
+            action = "verify" if plan.action == "stop" else plan.action
+            plan = replace(plan, action=action, parts=plan.parts | parts)
+        elif plan.action == "stop":
+            plan = replace(plan, unfinished=bool(side_jobs(again=True)))
+    _publish(campaign, index, plan)
+    # Only the latest are read again, and a long campaign would pile up gigabytes of them.
+    for member in {campaign, *members}:
+        for pattern in (MODEL, CANDIDATES):
+            member.folder.path(pattern, index - 3).unlink(missing_ok=True)
+
+
+def _next_plan(campaign: Campaign, index: int) -> Plan:
+    settings, path = campaign.settings, campaign.folder.path(CANDIDATES, index - 1)
+    if not path.exists():  # a sweep's formula that rests, or that has only just been added
+        last = campaign.plan(index - 1)
+        return last if campaign.rests(index - 1) else Plan("search", since=last.since, steps=0)
+    calls, (arrays, outlook) = campaign.calls(index - 1), read_arrays(path, "candidates")
     plan, candidates = Plan(**outlook, calls_before=len(calls)), from_tables(arrays)
     if candidates and candidates[0].purpose in SAMPLED:
         steps = settings.sampling.relax_steps
         allotment = policy.search_allotment(settings, len(calls), len(candidates), steps)
-        plan = replace(plan, frames=candidates, allotment=allotment, steps=steps)
-    elif plan.action == "search":
+        return replace(plan, frames=candidates, allotment=allotment, steps=steps)
+    if plan.action == "search":
         count, steps = policy.search_steps(settings, len(calls), plan.since)
         if candidates and candidates[0].purpose == REPRESENTATIVE:
             count, steps = policy.representative_steps(settings, len(calls), len(candidates))
@@ -72,28 +117,46 @@ def select(campaign: Campaign, index: int) -> None:
             settings.selection.exploration,
             campaign.rng(index, "select"),
         )
+        frames = [_with_true_prediction(campaign, frame, calls, index) for frame in frames]
         allotment = policy.search_allotment(settings, len(calls), len(frames), steps)
-        plan = replace(plan, frames=frames, allotment=allotment, steps=steps)
-    elif plan.action == "verify":
+        return replace(plan, frames=frames, allotment=allotment, steps=steps)
+    if plan.action == "verify":
         jobs, allotment = policy.verification_shares(settings, calls, plan.since, len(candidates))
         plan = replace(plan, frames=candidates[:jobs], hessians=arrays["hessians"][:jobs])
-        plan = replace(plan, allotment=allotment) if jobs else replace(plan, action="stop")
-    _publish(campaign, index, plan)
-    # Only the latest are read again, and a long campaign would pile up gigabytes of them.
-    for pattern in (MODEL, CANDIDATES):
-        folder.path(pattern, index - 3).unlink(missing_ok=True)
+        return replace(plan, allotment=allotment) if jobs else replace(plan, action="stop")
+    return plan
+
+
+def _with_true_prediction(
+    campaign: Campaign, frame: Frame, calls: list[Frame], index: int
+) -> Frame:
+    """Without one for a random structure, or if the model has another method's zero of energy."""
+    own = any(f.purpose == OWN for f in campaign.data) or any(not call.error for call in calls)
+    informed = own or not campaign.settings.surrogate.learn or campaign.neighbours(index - 1)
+    if frame.purpose != "initial" and informed:
+        return frame
+    return replace(frame, predicted=np.nan, uncertainty=np.nan)
 
 
 def _publish(campaign: Campaign, index: int, plan: Plan) -> None:
-    frames = [
-        replace(
+    def named(frame: Frame) -> Frame:
+        return replace(
             frame,
             round=index,
-            relaxation=campaign.calculation_name(index, frame.numbers, frame.positions),
-            charge=0 if frame.purpose == ATOM else campaign.settings.system.charge,
-            theory=campaign.theory,
+            relaxation=campaign.calculation_name(
+                index, frame.numbers, frame.positions, frame.theory
+            ),
+            charge=0 if frame.purpose in REFERENCES else campaign.settings.system.charge,
+            theory=frame.theory or campaign.theory,
         )
-        for frame in plan.frames
-    ]
-    per_job = policy.structures_per_job(campaign.settings, len(frames))
-    replace(plan, frames=frames, per_job=per_job).save(campaign.folder.path(PLAN, index))
+
+    def ready(plan: Plan) -> Plan:
+        alone = any(frame.purpose == RERANK for frame in plan.frames)
+        return replace(
+            plan,
+            frames=[*map(named, plan.frames)],
+            per_job=1 if alone else policy.structures_per_job(campaign.settings, len(plan.frames)),
+            parts={name: ready(part) for name, part in plan.parts.items()},
+        )
+
+    ready(plan).save(campaign.folder.path(PLAN, index))

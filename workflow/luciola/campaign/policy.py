@@ -24,23 +24,47 @@ class Outlook:
 
 
 def limits(settings: Settings) -> dict[str, Any]:
-    return settings.model_dump(include={"budget", "verification"})
+    """The settings that a decision to stop depends on."""
+    asked = settings.model_dump(include={"budget", "verification"})
+    if settings.rerank.targets:
+        asked["rerank"] = settings.rerank.model_dump()
+    if settings.system.is_sweep:
+        asked |= {"formulas": [*settings.system.formulas], "references": settings.references}
+    return asked
 
 
 def _reopens(settings: Settings, plan: Plan) -> bool:
     """Whether a search that has ended goes on, because the user has asked for more."""
+    if plan.action == "search":
+        return False
     old, new = plan.limits["budget"], settings.budget
-    return plan.action != "search" and (
+    return (
         plan.reason == TARGET_FAILED
         or new.target_calls > old["target_calls"]
         or any(getattr(new, key) != old[key] for key in _SEARCH_LIMITS & old.keys())
     )
 
 
+def is_settled(settings: Settings, plan: Plan) -> bool:
+    """Whether `plan` is a stop that, the budget aside, has done all that these settings ask."""
+    same = plan.limits | {"budget": None} == limits(settings) | {"budget": None}
+    return plan.action == "stop" and same and not plan.unfinished
+
+
 def is_finished(settings: Settings, plan: Plan) -> bool:
-    """Whether running the campaign again, with these settings, has nothing to add."""
-    same = plan.limits["verification"] == limits(settings)["verification"]
-    return plan.action == "stop" and same and not _reopens(settings, plan)
+    return is_settled(settings, plan) and not _reopens(settings, plan)
+
+
+def patience(settings: Settings) -> float:
+    usual = max(40, 3 * len(settings.system.numbers), 4 * settings.selection.batch)
+    return settings.budget.patience or (math.inf if settings.selection.freeze else usual)
+
+
+def keeps_failing(settings: Settings, calls: Sequence[Frame], since: int) -> bool:
+    most = settings.budget.failures_in_a_row
+    # A job that has labels too shows that the target works.
+    working = {call.relaxation for call in calls if not call.error}
+    return sum(call.relaxation not in working for call in calls[since:][-most:]) == most
 
 
 def search_calls_left(settings: Settings, used: int, since: int) -> int:
@@ -111,10 +135,7 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
     """What follows the round that `plan` began; `calls` includes that round's."""
     budget, reopened = settings.budget, _reopens(settings, plan)
     since = len(calls) if reopened else plan.since
-    streak = calls[since:][-budget.failures_in_a_row :]
-    # A job that has labels too shows that the target works.
-    working = {call.relaxation for call in calls if not call.error}
-    if sum(call.relaxation not in working for call in streak) == budget.failures_in_a_row:
+    if keeps_failing(settings, calls, since):
         return Outlook("stop", TARGET_FAILED, since)
 
     best, last_gain = math.inf, since
@@ -126,8 +147,6 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
     lowest = min((c.energy for c in calls if c.is_candidate and not c.error), default=math.inf)
     searched = len({call.round for call in calls[since:] if call.purpose == "search"})
     sampling = bool(calls) and is_sampling(settings, calls[-1].round + 1, len(calls))
-    usual = max(40, 3 * len(settings.system.numbers), 4 * settings.selection.batch)
-    patience = budget.patience or (math.inf if settings.selection.freeze else usual)
     # A few leftover calls are not worth a wait in the queue; verification gets them.
     smallest_round = 1 if reopened or math.isinf(lowest) else settings.selection.batch
     if budget.stop_below is not None and lowest <= budget.stop_below:
@@ -138,7 +157,7 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
         reason = "budget"
     elif budget.search_rounds is not None and searched >= budget.search_rounds and not sampling:
         reason = "search_rounds"
-    elif len(calls) - last_gain >= patience:
+    elif len(calls) - last_gain >= patience(settings):
         reason = "patience"
     elif plan.action == "search" and plan.steps and not plan.frames:
         reason = "exhausted"

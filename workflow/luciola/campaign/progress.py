@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from luciola.campaign import policy
+from luciola.campaign import policy, sweep
 from luciola.campaign.driver import running_driver
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
@@ -25,17 +25,40 @@ def stop_reason(campaign: Campaign) -> str | None:
 
 def failure_message(campaign: Campaign) -> str:
     """The target's own words, if its failures ended the campaign."""
-    if stop_reason(campaign) != policy.TARGET_FAILED:
+    if not (reason := stop_reason(campaign)):
         return ""
-    calls = all_calls(campaign)
-    failed = [call for call in calls if call.error]
+    index = campaign.folder.latest_round()
+    if reason == policy.TARGET_FAILED:
+        calls = all_calls(campaign)
+        failed = [call for call in calls if call.error]
+        headline = f"the target keeps failing ({len(failed)} of {len(calls)} calls)"
+    elif campaign.plan(index).unfinished:
+        calls = [*campaign.folder.reranked(index - 1), *all_calls(campaign)]
+        done = {(call.parent, call.theory) for call in calls if not call.error}
+        failed = [c for c in calls if c.error and c.parent and not c.is_candidate]
+        failed = [c for c in failed if (c.parent, c.theory) not in done] or failed
+        headline = "the search has ended and has its results, but a reference or re-ranking failed"
+    else:
+        return ""
     causes = Counter(call.error for call in failed[-campaign.settings.budget.failures_in_a_row :])
-    lines = [f"the target keeps failing ({len(failed)} of {len(calls)} calls). It said:"]
+    lines = [f"{headline}. It said:"]
     lines += [f"  {count} × {cause}" for cause, count in causes.most_common(3)]
     lines += [
         f"Its output is in {campaign.folder.calculations / call.relaxation}" for call in failed[-1:]
     ]
     return "\n".join([*lines, "Once the cause is mended, the same command continues."])
+
+
+def formula_lines(campaign: Campaign, calls: list[Frame]) -> list[str]:
+    """A sweep's formulas: their calls, their lowest energies, and how far each is."""
+    lines, index = [], campaign.folder.latest_round()
+    for member in sweep.members(campaign):
+        own, plan = member.own(calls), member.plan(index) if index >= 0 else None
+        lowest = min((call.energy for call in own if not call.error), default=None)
+        state = f"stopped by: {plan.reason}" if plan and plan.action == "stop" else "at work"
+        energy = "no label" if lowest is None else f"{lowest:.4f} eV"
+        lines.append(f"{member.folder.formula:>12}  {len(own):5} calls  {energy:>14}  {state}")
+    return lines
 
 
 def status(campaign: Campaign) -> str:
@@ -58,6 +81,7 @@ def status(campaign: Campaign) -> str:
         f"{len(calls)} of {settings.budget.target_calls} target calls used",
         text_row(HEADINGS),
         *(text_row(summary.cells()) for summary in summarise_rounds(calls)),
+        *(formula_lines(campaign, calls) if settings.system.is_sweep else ()),
         failure_message(campaign),
     ]
     return "\n".join(lines).rstrip()

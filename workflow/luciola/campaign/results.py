@@ -1,64 +1,220 @@
 """The step `report`."""
 
 import json
-from collections import Counter
-from dataclasses import asdict
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-import luciola
-from luciola.campaign.folder import FINAL_MODEL, RESULTS
-from luciola.campaign.journal import interrupted_calls
-from luciola.campaign.progress import all_calls, stop_reason
+import yaml
+from matplotlib.figure import Figure
+
+from luciola.campaign import references, sweep
+from luciola.campaign.folder import FINAL_MODEL, LANDSCAPE, RESULTS
+from luciola.campaign.journal import finished_calls, interrupted_calls
+from luciola.campaign.progress import all_calls
 from luciola.campaign.state import Campaign
-from luciola.report.page import render
-from luciola.report.rounds import summarise_rounds
-from luciola.search.isomers import minima
+from luciola.campaign.summary import Findings, summary_of
+from luciola.campaign.usage import cpu_seconds
+from luciola.report import course
+from luciola.report.figures import png, svg
+from luciola.report.isomers import isomer_table
+from luciola.report.methods import Methods
+from luciola.report.page import Page
+from luciola.report.rounds import HEADINGS, summarise_rounds
+from luciola.report.scenes import Scene, gallery
+from luciola.report.stability import Stability
+from luciola.report.tables import Table
+from luciola.report.trends import sweep_figures, sweep_table
 from luciola.store.atomic import write_atomically
 from luciola.store.extxyz import write_extxyz
-from luciola.store.hdf5 import kind_of
+from luciola.store.hdf5 import kind_of, read_arrays
 from luciola.structures.frame import Frame
 from luciola.surrogates.models import KINDS
 
-
-def _binding_energy(campaign: Campaign, calls: list[Frame], found: list[Frame]) -> float | None:
-    """Per atom, if the isolated atoms' energies are known."""
-    atoms, numbers = campaign.atom_energies(calls), campaign.cluster.numbers.tolist()
-    if not found or not set(numbers) <= atoms.keys():
-        return None
-    return (found[0].energy - sum(atoms[z] for z in numbers)) / len(numbers)
+_IN_GALLERY = 24
 
 
 def report(campaign: Campaign) -> None:
     """Write results/ from the calls so far."""
-    calls = all_calls(campaign)
-    labels, rounds = campaign.labels(calls), summarise_rounds(calls)
-    found = minima(campaign.cluster, labels)
-    summary = {
-        "name": campaign.settings.name,
-        "formula": campaign.settings.system.formula,
-        "best_energy": found[0].energy if found else None,
-        "best_converged": bool(found and found[0].converged),
-        "best_binding_energy": _binding_energy(campaign, calls, found),
-        "data": Counter(frame.purpose for frame in campaign.data),
-        "minima": len(found),
-        "target_calls": len(calls),
-        "failed_calls": len(calls) - len(labels),
-        "interrupted_calls": interrupted_calls(campaign.folder),
-        "target_seconds": round(sum(call.seconds for call in calls), 3),
-        "rounds": len(rounds),
-        "stop_reason": stop_reason(campaign),
-        "physics": campaign.physics,
-        "failures": [
-            {"round": call.round, "calculation": call.relaxation, "error": call.error}
-            for call in calls
-            if call.error
-        ],
-        "progress": [asdict(summary) for summary in rounds],
-        "version": luciola.__version__,
+    folder, calls = campaign.folder, all_calls(campaign)
+    index = folder.last_collected()
+    seconds = []
+    if campaign.second_theories:
+        seconds = folder.reranked(index, finished_calls(folder, index + 1))
+    if (model := folder.latest_model()).exists() and kind_of(model) in KINDS:
+        write_atomically(folder.result(FINAL_MODEL), model.read_bytes())
+    found = [Findings(member, campaign, calls, seconds) for member in sweep.members(campaign)]
+    tables = [_report_formula(each) for each in found]
+    if campaign.settings.system.is_sweep:
+        _report_sweep(campaign, found, tables)
+
+
+def _report_formula(found: Findings) -> Table:
+    campaign, settings = found.campaign, found.campaign.settings
+    formula, cluster = settings.system.formula, campaign.cluster
+    table = isomer_table(settings.name or formula, formula, cluster, found.isomers, found.reranked)
+    scenes = [
+        Scene.of(
+            f"{row['rank']}: +{row['relative_energy']:.3f} eV, {row['point_group']}",
+            cluster,
+            isomer.positions,
+        )
+        for row, isomer in zip(table.rows, found.isomers, strict=True)
+    ]
+    figures = {"progress": course.progress_figure(found.calls)} if found.minima else {}
+    _write_structures(campaign, [found], found.labels, table)
+    _publish(campaign, [found], found.calls, found.summary(), table, scenes, figures, {}, [])
+    return table
+
+
+def _report_sweep(campaign: Campaign, found: list[Findings], tables: list[Table]) -> None:
+    calls, rows, scenes = found[0].everything, [], []
+    for each, table in zip(found, tables, strict=True):
+        lowest, summary = (table.rows or [{}])[0], each.summary()
+        row = {"campaign": campaign.settings.name, "formula": summary["formula"]}
+        row |= {key: lowest.get(key) for key in ("energy", "point_group", "planar", "converged")}
+        rows.append(row | {key: summary[key] for key in ("target_calls", "stop_reason")})
+        for isomer in each.isomers[:1]:
+            caption = f"{row['formula']}, {row['point_group']}"
+            scenes.append(Scene.of(caption, each.campaign.cluster, isomer.positions))
+    energies = {row["formula"]: row["energy"] for row in rows if row["energy"] is not None}
+    known, slab = references.energies(campaign, calls), campaign.substrate
+    stability = Stability(campaign.settings.system, energies, known, slab.area if slab else None)
+    table = sweep_table(stability, rows)
+    summary = summary_of(campaign, calls, found[0].second_calls) | {
+        "formulas": {
+            row["formula"]: {
+                key: None if isinstance(value, float) and math.isinf(value) else value
+                for key, value in row.items()
+                if key not in ("campaign", "formula")
+            }
+            for row in table.rows
+        },
+        "references": known,
+        "magic": stability.magic,
     }
-    paths = {name: campaign.folder.root / path for name, path in RESULTS.items()}
-    if (model := campaign.folder.latest_model()).exists() and kind_of(model) in KINDS:
-        write_atomically(campaign.folder.root / FINAL_MODEL, model.read_bytes())
-    write_extxyz(paths["minima"], found)
-    write_extxyz(paths["labels"], labels)
-    write_atomically(paths["report"], render(summary, found, rounds))
-    write_atomically(paths["summary"], json.dumps(summary, indent=2) + "\n")
+    findings = []
+    if stability.magic:
+        findings.append(f"More stable than their neighbours: {', '.join(stability.magic)}.")
+    if phases := [name or "the clean surface" for name in stability.phases]:
+        findings.append(f"Stable from {stability.open_symbol}-poor to rich: {', '.join(phases)}.")
+    if missing := [name for name, energy in known.items() if energy is None]:
+        findings.append(
+            f"These references are missing, and all that needs them: {', '.join(missing)}."
+        )
+    more = {"References": references.table(campaign, calls)}
+    every = Table([row for each in tables for row in each.rows], {})
+    _write_structures(campaign, found, campaign.labels(calls), every)
+    write_atomically(campaign.folder.result("results/sweep.csv"), table.csv())
+    figures = sweep_figures(stability)
+    _publish(campaign, found, calls, summary, table, scenes, figures, more, findings)
+
+
+def _write_structures(
+    campaign: Campaign, found: Sequence[Findings], labels: list[Frame], table: Table
+) -> None:
+    result = campaign.folder.result
+    write_extxyz(result(RESULTS["minima"]), [frame for each in found for frame in each.minima])
+    write_extxyz(result(RESULTS["labels"]), labels)
+    write_extxyz(result("results/isomers.extxyz"), [f for each in found for f in each.isomers])
+    write_atomically(result("results/isomers.csv"), table.csv())
+    reranked = [
+        replace(call, purpose=name)
+        for each in found
+        for name, outcomes in each.reranked.items()
+        for call in outcomes
+        if call and not call.error
+    ]
+    result("results/reranked.extxyz").unlink(missing_ok=True)
+    if reranked:
+        write_extxyz(result("results/reranked.extxyz"), reranked)
+
+
+def _publish(
+    campaign: Campaign,
+    found: Sequence[Findings],
+    calls: list[Frame],
+    summary: dict[str, Any],
+    table: Table,
+    scenes: list[Scene],
+    figures: dict[str, Figure],
+    tables: dict[str, Table],
+    findings: list[str],
+) -> None:
+    """The figures, the page and the summary."""
+    folder, whole = campaign.folder, found[0].whole
+    images = _write_figures(campaign, figures | course.prediction_figures(calls), scenes)
+    failed = [c for each in found for cs in each.reranked.values() for c in cs if c and c.error]
+    tables = tables | {"Failures by cause": course.failure_table([*calls, *failed])}
+    if campaign is whole:
+        summary |= {
+            "interrupted_calls": interrupted_calls(folder),
+            "cpu_seconds": cpu_seconds(folder),
+        }
+        tables["CPU time by stage"] = course.time_table(summary["cpu_seconds"])
+    rounds = [dict(zip(HEADINGS, each.cells(), strict=True)) for each in summarise_rounds(calls)]
+    tables["Rounds"] = Table(rounds, {heading: (heading, "") for heading in HEADINGS})
+
+    versions = folder.record().get("versions", {"luciola": summary["version"]})
+    methods = Methods(whole.settings, whole.physics)
+    paragraph = methods.paragraph(
+        versions["luciola"],
+        len(found[0].everything),
+        sum(minimum.converged for each in found for minimum in each.minima),
+        _has_bands(folder.latest_model()),
+        {
+            name: json.loads(theory)
+            for name, theory in whole.second_theories.items()
+            if any(call.theory == theory for call in found[0].second_calls)
+        },
+    )
+    title = ": ".join(filter(None, [campaign.settings.name, folder.formula])) or summary["formula"]
+    settings = yaml.safe_dump(_shareable(whole.settings.model_dump()), sort_keys=False)
+    page = Page(
+        title,
+        summary,
+        table,
+        scenes,
+        tables,
+        paragraph,
+        methods.sources,
+        settings,
+        versions,
+        findings,
+    )
+    write_atomically(folder.result(RESULTS["report"]), page.render(images))
+    write_atomically(folder.result(RESULTS["summary"]), json.dumps(summary, indent=2) + "\n")
+
+
+def _write_figures(
+    campaign: Campaign, figures: dict[str, Figure], scenes: list[Scene]
+) -> dict[str, bytes]:
+    """Returns the images for the page."""
+    folder = campaign.folder.result("results/figures")
+    images = {name: svg(figure) for name, figure in figures.items()}
+    files = {f"{name}.svg": image for name, image in images.items()}
+    files |= {f"{name}.png": png(figure) for name, figure in figures.items()}
+    if scenes:
+        picture = gallery(scenes[:_IN_GALLERY])
+        files |= {"structures.svg": svg(picture), "structures.png": png(picture)}
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    if (landscape := campaign.folder.result(LANDSCAPE["figure"])).exists():
+        images["landscape"] = landscape.read_bytes()
+    return images
+
+
+def _has_bands(model: Path) -> bool:
+    is_gnn = model.exists() and kind_of(model) == "gnn"
+    return is_gnn and bool(read_arrays(model, "gnn")[1]["spec"].get("orbitals"))
+
+
+def _shareable(value: Any) -> Any:
+    """Settings for a page that gets passed on: files go by their names, without their folders."""
+    if isinstance(value, dict):
+        return {k: _shareable(v) for k, v in value.items() if k != "base_directory"}
+    if isinstance(value, list | tuple):
+        return [*map(_shareable, value)]
+    return value.name if isinstance(value, Path) else value

@@ -7,7 +7,7 @@ import numpy as np
 from luciola.campaign.plan import SWARM
 from luciola.campaign.state import Campaign
 from luciola.search.swarm import Swarm, lattice_starts
-from luciola.settings.system import numbers_of
+from luciola.settings.formulas import numbers_of
 from luciola.store.frames import to_tables
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import TRAINING, Array, Frame

@@ -1,13 +1,13 @@
 """The step `search`: new structures from the surrogate, or the starts of verifications."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
-from luciola.campaign import policy
+from luciola.campaign import policy, sweep
 from luciola.campaign.folder import CANDIDATES, MODEL, TRAIL
 from luciola.campaign.plan import REPRESENTATIVE
 from luciola.campaign.sampling import next_generation
@@ -22,7 +22,7 @@ from luciola.search.selection import Labelled
 from luciola.search.starts import starts_from
 from luciola.store.frames import from_tables, to_tables
 from luciola.store.hdf5 import kind_of, read_arrays, write_arrays
-from luciola.structures.frame import Array, Frame
+from luciola.structures.frame import OWN, Array, Frame
 from luciola.structures.generation import initial_structures
 from luciola.structures.identity import distinct
 from luciola.surrogates.models import KINDS, Model, load_model
@@ -31,8 +31,24 @@ _MOST_CANDIDATES = 600  # twice the largest batch, and some
 
 
 def search(campaign: Campaign, index: int) -> None:
+    if not campaign.settings.system.is_sweep:
+        return _search(campaign, index)
+    # Listed before any rank begins. A job that runs again skips the formulas that are done.
+    waiting = [
+        member
+        for member in sweep.members(campaign)
+        if not (member.rests(index) or member.folder.path(CANDIDATES, index).exists())
+    ]
+    for member in waiting:
+        _search(member, index)
+    if is_root():
+        write_arrays(campaign.folder.path(CANDIDATES, index), "candidates", to_tables([]))
+    return None
+
+
+def _search(campaign: Campaign, index: int) -> None:
     folder, settings = campaign.folder, campaign.settings
-    calls = folder.calls(index)
+    calls = campaign.calls(index)
     outlook = policy.outlook(settings, campaign.plan(index), calls)
     this = _Round(campaign, index, calls, campaign.rng(index, "search"))
     arrays: dict[str, Array] | None = to_tables([])
@@ -126,7 +142,11 @@ class _Round:
     def _first_agents(self) -> Population:
         searcher, ends = self.searcher, end_points(self.labels)
         cluster, agents = searcher.cluster, searcher.settings.agents
-        seeds = starts_from(cluster, self.campaign.data, 1 + agents // 8, self.rng)
+        others = [replace(f, purpose=OWN) for f in end_points(self.campaign.neighbours(self.index))]
+        seeds = [frame.positions for frame in self.campaign.seeds]
+        if len(seeds) > (room := max(agents // 2, 1)):  # they take turns
+            seeds = [seeds[(self.index * room + i) % len(seeds)] for i in range(room)]
+        seeds += starts_from(cluster, [*self.campaign.data, *others], 1 + agents // 8, self.rng)
         if isinstance(searcher, Walkers):
             # An agent that went to the target goes on from where the target left it.
             relaxed, known = {end.relaxation: end.positions for end in ends}, []

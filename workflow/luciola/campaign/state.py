@@ -3,24 +3,30 @@
 import gc
 import hashlib
 import json
+import platform
 import sys
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from ase.data import chemical_symbols
 
+from luciola import __version__
 from luciola.campaign.folder import PLAN, Folder, round_name
 from luciola.campaign.plan import Plan
 from luciola.campaign.usage import metered
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
+from luciola.settings.loading import second_settings
+from luciola.settings.references import needed_references
 from luciola.store.atomic import write_atomically
 from luciola.store.frames import read_frames, write_frames
-from luciola.store.hdf5 import FORMAT_VERSION, require_known_version
+from luciola.store.hdf5 import FORMAT_VERSION
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import ATOM, Array, Frame
 from luciola.structures.slabs import make_substrate
@@ -34,23 +40,22 @@ if TYPE_CHECKING:
 _ATOMS = ("system.formula", "system.substrate")  # physics, but no part of the level of theory
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Campaign:
     folder: Folder
     settings: Settings
     recorded_physics: dict[str, Any] | None = None  # spares a reader the POTCARs
     recorded_substrate: dict[str, Any] | None = None  # and the user's file, which may change
+    recorded_seconds: dict[str, str] | None = None  # the theories of `rerank`
 
     @classmethod
     def load(cls, root: Path = Path()) -> Self:
         """The campaign in `root`, with the settings of its latest run."""
         folder = Folder(root.absolute())
-        if not folder.settings.exists():
-            raise LuciolaError(f"{folder.root} holds no campaign: it has no settings.json")
-        record = json.loads(folder.settings.read_bytes())
-        require_known_version(record["format_version"], folder.settings)
+        record = folder.record()
         settings = Settings.model_validate(record["settings"])
-        return cls(folder, settings, record["physics"], record.get("substrate"))
+        more = record.get("substrate"), record.get("second_theories")
+        return cls(folder, settings, record["physics"], *more)
 
     def save(self) -> None:
         record = {
@@ -58,7 +63,11 @@ class Campaign:
             "physics": self.physics,
             "settings": self.settings.model_dump(mode="json"),
             "substrate": self.substrate and self.substrate.record(),
+            "second_theories": self.second_theories,
+            "versions": _versions(),
         }
+        if self.settings.seeds:
+            write_frames(self.folder.seeds, self.seeds)
         if self.settings.data:
             write_frames(self.folder.data, self.data)
         write_atomically(self.folder.settings, json.dumps(record, indent=2) + "\n")
@@ -85,6 +94,32 @@ class Campaign:
         return read_frames(self.folder.data) if self.recorded_physics else self.earlier.frames
 
     @cached_property
+    def seeds(self) -> list[Frame]:
+        """The user's known structures. Jobs go by the folder's copy."""
+        if not self.settings.seeds:
+            return []
+        if self.recorded_physics:
+            return read_frames(self.folder.seeds)
+        from luciola.campaign.seeds import read_seeds
+
+        return read_seeds(self.settings, self.cluster)
+
+    @cached_property
+    def second_targets(self) -> dict[str, "Campaign"]:
+        """This campaign under each target of `rerank`."""
+        substrate = self.substrate and self.substrate.record()
+        return {
+            second.name: Campaign(
+                self.folder, second_settings(self.settings, second), None, substrate
+            )
+            for second in self.settings.rerank.targets
+        }
+
+    @cached_property
+    def second_theories(self) -> dict[str, str]:
+        return self.recorded_seconds or {n: c.theory for n, c in self.second_targets.items()}
+
+    @cached_property
     def cluster(self) -> Cluster:
         return replace(Cluster.from_settings(self.settings, self.substrate), span=self.target.span)
 
@@ -99,8 +134,10 @@ class Campaign:
 
     def present_physics(self) -> dict[str, Any]:
         system, target = self.settings.system, self.settings.target
+        elements = ", ".join(chemical_symbols[z] for z in sorted(set(system.numbers)))
         return {
-            "system.formula": system.formula,
+            # A sweep may gain and lose formulas, but its elements decide the model and the cutoff.
+            "system.formula": f"a sweep of {elements}" if system.is_sweep else system.formula,
             "system.substrate": self.substrate and str(self.substrate),
             "system.charge": system.charge,
             "system.spin": system.spin,
@@ -115,9 +152,11 @@ class Campaign:
         method = {k: v for k, v in self.physics.items() if k not in _ATOMS and v is not None}
         return json.dumps(method, sort_keys=True)
 
-    def calculation_name(self, index: int, numbers: Array, positions: Array) -> str:
+    def calculation_name(
+        self, index: int, numbers: Array, positions: Array, theory: str = ""
+    ) -> str:
         """Names a label job by its structure and physics. The round tells retries apart."""
-        content = self.theory.encode() + numbers.tobytes() + positions.tobytes()
+        content = (theory or self.theory).encode() + numbers.tobytes() + positions.tobytes()
         return f"{round_name(index)}-{hashlib.sha256(content).hexdigest()[:12]}"
 
     def labels(self, calls: Iterable[Frame]) -> list[Frame]:
@@ -133,14 +172,44 @@ class Campaign:
         """Of the isolated atoms: the user's, or else the target's."""
         calls = [*self.data, *calls]
         computed = {int(c.numbers[0]): c.energy for c in calls if c.purpose == ATOM and not c.error}
-        return computed | self.settings.surrogate.atom_energies_by_number
+        given = {
+            reference.number: self.settings.references[reference.name]
+            for reference in needed_references(self.settings.system)
+            if reference.kind == ATOM and reference.name in self.settings.references
+        }
+        return computed | self.settings.surrogate.atom_energies_by_number | given
 
     def plan(self, index: int) -> Plan:
         return Plan.load(self.folder.path(PLAN, index))
 
+    def calls(self, through: int) -> list[Frame]:
+        return self.folder.calls(through)
+
+    def own(self, frames: list[Frame]) -> list[Frame]:
+        """Those that belong to this campaign, which for a sweep's member are not all."""
+        return frames
+
+    def neighbours(self, through: int) -> list[Frame]:
+        """The labels of a sweep's other formulas."""
+        return []
+
+    def rests(self, index: int) -> bool:
+        """Whether the rounds go on without this formula, after plan `index`."""
+        return False
+
     def rng(self, index: int, step: str) -> np.random.Generator:
         """Random numbers that depend on nothing but the seed, the round and the step."""
         return np.random.default_rng([self.settings.seed, index, zlib.crc32(step.encode())])
+
+
+def _versions() -> dict[str, str]:
+    from importlib.metadata import PackageNotFoundError, version
+
+    versions = {"luciola": __version__, "python": platform.python_version()}
+    for package in ("snakemake", "torch", "ase", "numpy", "pymatgen", "tblite", "gpaw"):
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions
 
 
 def run_step(step: Callable[..., None]) -> None:

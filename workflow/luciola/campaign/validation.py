@@ -13,6 +13,7 @@ from luciola.errors import LuciolaError
 from luciola.settings.model import Surrogate
 from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.structures.description import point_group
 from luciola.structures.frame import Array, Frame
 from luciola.structures.twins import folds, twin_groups
 from luciola.surrogates.coulomb import eigenvalues
@@ -123,9 +124,6 @@ def validation_run(campaign: Campaign, name: str, split: str) -> None:
 
 def validation(campaign: Campaign) -> None:
     """The figure, its numbers, and the lowest structure of the data."""
-    from pymatgen.core import Molecule
-    from pymatgen.symmetry.analyzer import PointGroupAnalyzer
-
     from luciola.report.accuracy import errors
     from luciola.report.validation import validation_figure
     from luciola.store.extxyz import write_extxyz
@@ -138,12 +136,11 @@ def validation(campaign: Campaign) -> None:
         np.array([f.energy for f in frames]),
         min(frames, key=lambda f: f.energy),
     )
-    molecule = Molecule(lowest.numbers.tolist(), lowest.positions.tolist())
     numbers = {
         "structures": len(frames),
         "outliers": [frame.energy for frame in outliers],
         "lowest_energy": lowest.energy,
-        "lowest_point_group": PointGroupAnalyzer(molecule).sch_symbol,
+        "lowest_point_group": point_group(campaign.cluster, lowest.positions),
         "errors": [
             {"model": name, "split": split, **errors(energies, run["predicted"])}
             for (name, split), run in runs.items()

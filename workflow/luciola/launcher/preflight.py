@@ -81,7 +81,8 @@ def _software_problems(
     if resources.get("setup") and (setup := _in_shell(resources, "true")).returncode:
         yield f"`setup` failed: {setup.stderr.strip()}"
         return
-    programs = [words[0] for words in campaign.target.programs()] if rule == "label" else []
+    labellers = [campaign, *campaign.second_targets.values()] if rule == "label" else []
+    programs = sorted({words[0] for each in labellers for words in each.target.programs()})
     launcher = mpi_launcher(resources)[:1]
     if launcher and any(program.endswith(_LAUNCHERS) for program in programs):
         yield "the profile starts the ranks; remove the launcher from target.options.command"

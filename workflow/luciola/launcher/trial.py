@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from luciola.campaign import driver
+from luciola.campaign import driver, sweep
 from luciola.campaign.folder import JOB, round_name
 from luciola.campaign.planning import first_structures, needs_first_labels
 from luciola.campaign.state import Campaign
@@ -18,7 +18,8 @@ def write_first_inputs(campaign: Campaign, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise LuciolaError(f"{folder} is not empty; name a new folder for the inputs")
-    campaign.target.write_inputs(Run(first_structures(campaign)[0], folder))
+    first = first_structures(sweep.members(campaign)[0])[0]
+    campaign.target.write_inputs(Run(first, folder))
 
 
 def try_first_job(campaign: Campaign, profile: Profile, options: list[str]) -> str:

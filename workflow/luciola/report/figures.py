@@ -2,7 +2,10 @@
 
 import io
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
+
+BLUE, ORANGE = "#0072b2", "#d55e00"
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -12,4 +15,12 @@ def new_figure(width: float, height: float) -> Figure:
 def png(figure: Figure) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format="png", metadata={"Software": None})
+    return image.getvalue()
+
+
+def svg(figure: Figure) -> bytes:
+    image = io.BytesIO()
+    with rc_context({"svg.hashsalt": "luciola"}):  # the same figure gives the same bytes
+        figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    figure.set_layout_engine("none")  # it is laid out now, which takes half of the time
     return image.getvalue()

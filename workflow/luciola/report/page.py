@@ -1,51 +1,58 @@
 """report.html: one page that needs nothing beside it."""
 
-from collections.abc import Iterable, Sequence
-from html import escape
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from luciola.report.rounds import HEADINGS, RoundSummary
-from luciola.structures.frame import Frame
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-_STYLE = """
-body { font: 16px system-ui, sans-serif; max-width: 48rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .8rem; text-align: right; border-bottom: 1px solid #ddd }
-"""
+from luciola.report.scenes import Scene
+from luciola.report.tables import Table
+
+_CAPTIONS = {
+    "progress": "Each label, and the lowest so far. The scale is logarithmic above 0.1 eV.",
+    "predictions": "Predictions for the structures that the model chose, against their labels.",
+    "calibration": "Calibration of the uncertainty σ. A calibrated one follows the diagonal.",
+    "landscape": "The minima that the search visited, in the last model's latent plane.",
+    "binding_energy": "Energy per atom, relative to the isolated neutral atoms.",
+    "formation_energy": "Energy per placed atom, relative to the clean slab and the reservoirs.",
+    "second_difference": "E(n + 1) + E(n − 1) − 2 E(n). A peak marks a magic size.",
+    "mixing": "Mixing energy. Filled points lie on the convex hull.",
+    "surface_stability": "Free energy relative to the clean surface. The lowest line is stable.",
+}
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    def row(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+@dataclass
+class Page:
+    title: str
+    summary: dict[str, Any]
+    isomers: Table  # of a sweep, its formulas
+    scenes: Sequence[Scene]
+    tables: dict[str, Table]  # by heading
+    methods: str
+    sources: Sequence[tuple[str, str]]
+    settings: str
+    versions: Mapping[str, str]
+    findings: list[str] = field(default_factory=list)
 
-    return f"<table>\n{row('th', headings)}{''.join(row('td', cells) for cells in rows)}</table>"
-
-
-def render(summary: dict[str, Any], minima: Sequence[Frame], rounds: Sequence[RoundSummary]) -> str:
-    title = escape(summary["name"] or summary["formula"])
-    isomers = (
-        (
-            str(rank),
-            f"{minimum.energy:.4f}",
-            f"{minimum.energy - minima[0].energy:.4f}",
-            f"{minimum.max_force:.3f}",
-            "yes" if minimum.converged else "no",
+    def render(self, images: Mapping[str, bytes]) -> str:
+        """`images` are SVG or PNG files, by the figure's name."""
+        figures = [
+            {
+                "name": name,
+                "caption": _CAPTIONS.get(name) or _CAPTIONS[name.rpartition("_")[0]],
+                "source": f"data:image/{'png' if name == 'landscape' else 'svg+xml'};base64,"
+                + b64encode(content).decode(),
+            }
+            for name, content in images.items()
+        ]
+        templates = Environment(
+            loader=FileSystemLoader(Path(__file__).parent),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
         )
-        for rank, minimum in enumerate(minima, 1)
-    )
-    headings = ("rank", "energy (eV)", "above the best (eV)", "force (eV/Å)", "converged")
-    ending = f"Stopped by: {summary['stop_reason']}." if summary["stop_reason"] else "Not finished."
-    return f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<title>{title}</title>
-<style>{_STYLE}</style>
-<h1>{title}</h1>
-<p>{summary["formula"]}: {summary["target_calls"]} target calls, {summary["failed_calls"]} of them
-failed, in {summary["rounds"]} rounds. {ending}</p>
-<h2>Minima</h2>
-{_table(headings, isomers)}
-<h2>Rounds</h2>
-{_table(HEADINGS, (summary.cells() for summary in rounds))}
-</html>
-"""
+        return templates.get_template("page.html").render(vars(self), figures=figures)

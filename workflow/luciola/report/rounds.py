@@ -1,6 +1,5 @@
 """A campaign round by round, as numbers and as text."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,7 +16,7 @@ class RoundSummary:
     stage: str
     target_calls: int  # so far
     failed_calls: int  # so far
-    best_energy: float | None  # so far
+    best_energy: float | None  # so far; in a sweep, the mean of its formulas'
     model_error: float | None  # mean absolute, of this round's energies before they were known
 
     def cells(self) -> tuple[str, ...]:
@@ -27,18 +26,16 @@ class RoundSummary:
 
 
 def summarise_rounds(calls: Sequence[Frame]) -> list[RoundSummary]:
-    rounds, used, failed, best = [], 0, 0, math.inf
+    rounds, used, failed, best = [], 0, 0, dict[bytes, float]()
     for index, group in groupby(calls, key=lambda call: call.round):
         members = list(group)
         labels = [call for call in members if not call.error]
         used, failed = used + len(members), failed + len(members) - len(labels)
-        best = min([best, *(label.energy for label in labels if label.is_candidate)])
-        errors = [
-            abs(f.predicted - f.energy)
-            for f in labels
-            if f.step == 0 and math.isfinite(f.predicted)
-        ]
-        lowest, error = None if math.isinf(best) else best, fmean(errors) if errors else None
+        for label in filter(lambda label: label.is_candidate, labels):
+            formula = label.numbers.tobytes()
+            best[formula] = min(label.energy, best.get(formula, label.energy))
+        errors = [abs(f.predicted - f.energy) for f in labels if f.was_predicted]
+        lowest, error = fmean(best.values()) if best else None, fmean(errors) if errors else None
         rounds.append(RoundSummary(index, members[0].purpose, used, failed, lowest, error))
     return rounds
 

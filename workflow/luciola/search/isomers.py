@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
-from luciola.structures.identity import Catalogue, distinct
+from luciola.structures.identity import SAME_ISOMER, Catalogue, distinct
 
 _TIE = 0.01  # eV within which the converged one of two like structures is preferred
+_NEARLY_RELAXED = 0.3  # eV/Å
+_ROUGHLY_SAME = 1.5 * SAME_ISOMER  # two such labels are further from their minimum, and each other
 
 
 def _rank(frame: Frame) -> float:
@@ -47,6 +49,20 @@ def minima(cluster: Cluster, labels: Sequence[Frame]) -> list[Frame]:
     ends = [end for n, end in enumerate(end_points(labels)) if n == 0 or is_verification(end)]
     kept = distinct(cluster, (end.positions for end in ends))
     return sorted((ends[index] for index in kept), key=lambda end: end.energy)
+
+
+def isomers(cluster: Cluster, labels: Sequence[Frame], most: int) -> list[Frame]:
+    """The minima, and up to `most` other labels that are nearly relaxed; lowest first."""
+    found, superseded, others = minima(cluster, labels), _superseded(labels), list[Frame]()
+    starts = [label for label in labels if label.relaxation in superseded]
+    known = Catalogue(cluster, (frame.positions for frame in (*found, *starts)))
+    for end in end_points(labels):
+        if len(others) == most:
+            break
+        if end.max_force < _NEARLY_RELAXED and not known.matches(end.positions, _ROUGHLY_SAME):
+            known.add(end.positions)
+            others.append(end)
+    return sorted(found + others, key=lambda frame: frame.energy)
 
 
 def still_to_verify(

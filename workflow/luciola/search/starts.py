@@ -18,23 +18,23 @@ _FORMULAS, _SHAPES = 4, 4  # the nearest, and the lowest of each
 
 def starts_from(cluster: Cluster, data: Sequence[Frame], count: int, rng: Generator) -> list[Array]:
     """Up to `count` of this formula's lowest structures, and twice as many from similar ones."""
-    if cluster.substrate:
-        return []
-    by_formula = defaultdict(list)
+    own, by_formula = cluster.numbers[cluster.placed], defaultdict(list)
     for frame in data:
-        if not frame.pbc.any():
-            by_formula[tuple(frame.numbers.tolist())].append(frame)
+        if _stands_alike(cluster, frame):
+            by_formula[tuple(frame.numbers[len(cluster) - len(own) :].tolist())].append(frame)
 
     def gap(numbers: Sequence[int]) -> int:
-        counts = [np.bincount(z, minlength=119) for z in (numbers, cluster.numbers)]
+        counts = [np.bincount(z, minlength=119) for z in (numbers, own)]
         return int(np.abs(counts[0] - counts[1]).sum())
 
-    same = _lowest(cluster, by_formula.pop(tuple(cluster.numbers.tolist()), []), count)
-    near = [z for z in by_formula if gap(z) <= min(max(2, _NEAR * len(cluster)), len(z) - 3)]
+    same = _lowest(cluster, by_formula.pop(tuple(own.tolist()), []), count)
+    left = 0 if cluster.substrate else 3  # atoms that a new one needs to stand on
+    near = [z for z in by_formula if gap(z) <= min(max(2, _NEAR * len(own)), len(z) - left)]
+    sources = {z: cluster.with_placed(z) for z in sorted(near, key=gap)[:_FORMULAS]}
     shapes = [
-        (np.array(numbers), positions)
-        for numbers in sorted(near, key=gap)[:_FORMULAS]
-        for positions in _lowest(cluster.with_placed(numbers), by_formula[numbers], _SHAPES)
+        (source, positions)
+        for numbers, source in sources.items()
+        for positions in _lowest(source, by_formula[numbers], _SHAPES)
     ]
     if not shapes:
         return same
@@ -42,7 +42,21 @@ def starts_from(cluster: Cluster, data: Sequence[Frame], count: int, rng: Genera
     return [*same, *condition(cluster, np.array(grown))]
 
 
+def _stands_alike(cluster: Cluster, frame: Frame) -> bool:
+    """Whether both are free, or the frame begins with the cluster's substrate."""
+    if not (slab := cluster.substrate):
+        return not frame.pbc.any()
+    return (
+        len(frame.numbers) > len(slab)
+        and np.array_equal(frame.numbers[: len(slab)], slab.numbers)
+        and np.allclose(frame.cell, slab.cell, atol=1e-4)
+        and np.allclose(
+            frame.positions[: len(slab)][slab.fixed], slab.positions[slab.fixed], atol=1e-4
+        )
+    )
+
+
 def _lowest(cluster: Cluster, frames: list[Frame], count: int) -> list[Array]:
     lowest = sorted(frames, key=lambda frame: (frame.purpose, frame.energy))[: 20 * count]
-    whole = [f.positions - f.positions.mean(0) for f in lowest if cluster.is_intact(f.positions)]
+    whole = [cluster.settled(f.positions) for f in lowest if cluster.is_intact(f.positions)]
     return [whole[index] for index in distinct(cluster, whole, count)]

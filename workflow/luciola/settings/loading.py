@@ -15,6 +15,8 @@ from luciola.errors import LuciolaError
 from luciola.settings.model import Settings, Surrogate
 from luciola.settings.reference import walk
 from luciola.settings.section import Section
+from luciola.settings.system import System
+from luciola.settings.targets import SecondTarget, Target
 
 Model = TypeVar("Model", bound=Section)
 
@@ -54,20 +56,53 @@ def load_settings(path: Path, data_paths: Sequence[Path] | None = None) -> Setti
 def parse_settings(data: Any, directory: Path = Path()) -> Settings:
     """Validate a config whose relative paths start at `directory`; report all mistakes."""
     settings = _anchored(_validate(Settings, data, ""), directory)
+    settings = _with_plain_formula(_with_sweep_budget(settings))
+    for second in settings.rerank.targets:
+        second_settings(settings, second)
     # Once more, so that the defaults have the types that a job reads back from settings.json.
     return Settings.model_validate(settings.model_dump())
 
 
+def _with_sweep_budget(settings: Settings) -> Settings:
+    budget = settings.budget
+    if "target_calls" in budget.model_fields_set:
+        return settings
+    calls = budget.target_calls * len(settings.system.formulas)
+    calls += sum(reference.calls for reference in settings.references_to_compute)
+    return settings.model_copy(update={"budget": budget.model_copy(update={"target_calls": calls})})
+
+
+def _with_plain_formula(settings: Settings) -> Settings:
+    """A range or list that leaves one formula is that formula."""
+    if settings.system.is_sweep:
+        return settings
+    system = settings.system.model_copy(update={"formula": settings.system.formulas[0]})
+    return settings.model_copy(update={"system": system})
+
+
+def second_settings(settings: Settings, second: SecondTarget) -> Settings:
+    """The settings with a target of `rerank` in the place of their own."""
+    prefix = f"rerank.targets ({second.name})."
+    spin = settings.system.spin if second.spin is None else second.spin
+    system = _validate(System, dict(settings.system) | {"spin": spin}, prefix)
+    target = _validate(Target, second.beside(settings.target), prefix)
+    return settings.model_copy(update={"system": system, "target": target})
+
+
 def _anchored(section: Model, directory: Path) -> Model:
     """With every path made absolute."""
+
+    def anchored(value: Any) -> Any:
+        if isinstance(value, Path):
+            return (directory / value.expanduser()).resolve()
+        if isinstance(value, Section):
+            return _anchored(value, directory)
+        return [*map(anchored, value)] if isinstance(value, list) else value
+
     changes: dict[str, Any] = {}
     for name, value in section:
-        if isinstance(value, Path):
-            changes[name] = (directory / value.expanduser()).resolve()
-        elif isinstance(value, Section):
-            changes[name] = _anchored(value, directory)
-        elif isinstance(value, list) and value and isinstance(value[0], Section):
-            changes[name] = [_anchored(item, directory) for item in value]
+        if (new := anchored(value)) != value:
+            changes[name] = new
     return section.model_copy(update=changes)
 
 
@@ -109,7 +144,7 @@ def unknown_name(name: str, valid: Iterable[str]) -> str:
 
 
 def _explain(problem: Mapping[str, Any], prefix: str, keys: dict[str, FieldInfo]) -> str:
-    path = prefix + ".".join(map(str, problem["loc"])) or "the config"
+    path = (prefix + ".".join(map(str, problem["loc"]))).removesuffix(".") or "the config"
     match problem["type"]:
         case "extra_forbidden":
             return f"{path}: unknown key; {_nearest_key(path, list(keys))}"

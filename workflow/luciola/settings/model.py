@@ -4,40 +4,18 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from ase.data import atomic_numbers, chemical_symbols
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from luciola.settings.formulas import numbers_of
+from luciola.settings.references import Reference, needed_references
 from luciola.settings.regression import Boosting, Topology, Tuning, Validation
 from luciola.settings.section import AnyCase, Section
 from luciola.settings.sources import Data, Sampling
-from luciola.settings.system import System, numbers_of
+from luciola.settings.system import System
+from luciola.settings.targets import Rerank, Target
 
 # What a key left blank means, by network: blocks, channels and body_steps.
 _NETWORKS = {"compact": (2, 2, 300), "nara": (3, 32, 3000)}
-
-
-class Target(Section):
-    calculator: Annotated[Literal["vasp", "gpaw", "xtb", "emt", "ase", "none"], AnyCase]
-    """The method whose minima are wanted. A validation needs `none`."""
-    factory: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
-    """For `ase`: `module:function` that returns an ASE calculator. The module may lie beside
-    the config file."""
-    options: dict[str, JsonValue] = {}
-    """Keywords for the calculator or factory; those of `vasp` and `gpaw` are listed below."""
-    retries: int = Field(1, ge=0, le=10)
-    """How often a call is repeated after its job died, or after an error with a remedy."""
-    structures_per_job: int | None = Field(None, ge=1)
-    """The default is 1; but `emt` and `xtb` label a round of more than 32 structures in 8 jobs."""
-    base_directory: Path = Path()
-    """Where the factory's module and relative paths in `options` are looked for. The default
-    is the config file's folder."""
-
-    @model_validator(mode="after")
-    def _factory_goes_with_ase(self) -> Self:
-        if self.calculator == "ase" and not self.factory:
-            raise ValueError("calculator `ase` needs target.factory, as module:function")
-        if self.calculator != "ase" and self.factory:
-            raise ValueError(f"target.factory needs calculator `ase`, not `{self.calculator}`")
-        return self
 
 
 class Surrogate(Section):
@@ -147,7 +125,7 @@ class Search(Section):
 
 class Selection(Section):
     batch: int = Field(4, ge=1, le=256)
-    """Structures labelled in each round."""
+    """Structures labelled in each round. A sweep shares them out, at least one to a formula."""
     initial: int | None = Field(None, ge=1, le=1000)
     """Random structures in the first round. The default is `batch` kept within 2 and 4, or a
     quarter of it if that is more: further random labels teach little."""
@@ -177,12 +155,14 @@ class Verification(Section):
 
 class Budget(Section):
     target_calls: int = Field(100, ge=1, le=1_000_000)
-    """A hard ceiling on calls, with verification, failures and retries."""
+    """A hard ceiling on calls, with verification, failures and retries. A sweep's formulas get
+    equal shares of what its references leave; its default gives each 100."""
     stop_below: float | None = None
     """Stop searching, and verify, once a label is this low (eV)."""
     patience: int | None = Field(None, ge=1)
     """Stop searching after this many calls without a gain of 0.01 eV. The default is the
-    largest of 40, three times the atoms placed and four batches; with `selection.freeze`, none."""
+    largest of 40, three times the atoms placed and four batches; with `selection.freeze`, none.
+    In a sweep it counts for each formula, and the default is divided by their number, up to 4."""
     patience_generations: int = Field(75, ge=1, le=10_000)
     """With `selection.freeze`, stop searching after this many generations without such a gain."""
     search_rounds: int | None = Field(None, ge=0)
@@ -231,6 +211,12 @@ class Settings(Section):
     budget: Budget = Budget()
     data: list[Data] = []
     """Labelled structures to begin with, as a list of files, folders or globs."""
+    seeds: list[Path] = []
+    """Files, folders or globs of structures that you know. They need no labels."""
+    references: dict[str, float] = {}
+    """Energies that a sweep then need not compute, by names such as `Cu atom`, `O2`, `Cu bulk`
+    (per atom) and `slab`."""
+    rerank: Rerank = Rerank()
     sampling: Sampling = Sampling()
     validation: Validation = Validation()
     landscape: Landscape = Landscape()
@@ -238,10 +224,33 @@ class Settings(Section):
     seed: int = Field(0, ge=0)
     """Every random number follows from this."""
 
-    @field_validator("data", mode="before")
+    @field_validator("data", "seeds", mode="before")
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str | dict) else value
+
+    @property
+    def references_to_compute(self) -> list[Reference]:
+        atoms = {Reference("atom", z) for z in self.surrogate.atom_energies_by_number}
+        needed = needed_references(self.system)
+        return [r for r in needed if r.name not in self.references and r not in atoms]
+
+    @model_validator(mode="after")
+    def _suits_a_sweep(self) -> Self:
+        names = [reference.name for reference in needed_references(self.system)]
+        for name in self.references.keys() - names:
+            advice = f"this sweep's are {', '.join(names)}" if names else "only a sweep has any"
+            raise ValueError(f"references: {name!r} is not needed; {advice}")
+        single = {
+            "budget.stop_below": self.budget.stop_below is not None,
+            "sampling": self.sampling.generations,
+            "validation": self.validation.models,
+            f"surrogate.model `{self.surrogate.model}`": self.surrogate.model != "gnn",
+        }
+        for key in filter(single.get, single):
+            if self.system.is_sweep:
+                raise ValueError(f"{key} is for one formula, and system.formula is a sweep")
+        return self
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field, field_validator, model_validator
 
+from luciola.settings.formulas import normal_formula
 from luciola.settings.section import Section
-from luciola.settings.system import System
 
 
 class Data(Section):
@@ -39,4 +39,4 @@ class Sampling(Section):
     @field_validator("formulas")
     @classmethod
     def _real_formulas(cls, texts: list[str]) -> list[str]:
-        return [*dict.fromkeys(System.normal_formula(text) for text in texts)]
+        return [*dict.fromkeys(map(normal_formula, texts))]

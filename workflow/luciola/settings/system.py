@@ -7,19 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from ase.data import atomic_numbers, chemical_symbols
-from ase.formula import Formula
 from pydantic import Field, field_validator, model_validator
 
+from luciola.settings.formulas import MAX_ELEMENTS, expanded, normal_formulas, numbers_of
 from luciola.settings.section import Length, Section
 
-MAX_ATOMS = 500
 MAX_SLAB_ATOMS = 1000  # with the atoms placed on it
-MAX_ELEMENTS = 10
-HEAVIEST_ELEMENT = 96  # the table of covalent radii ends at curium
-
-
-def numbers_of(formula: str) -> list[int]:
-    return sorted(atomic_numbers[symbol] for symbol in Formula(formula))
 
 
 class Slab(Section):
@@ -104,7 +97,10 @@ class Slab(Section):
 
 class System(Section):
     formula: str
-    """The atoms to place, such as `Au11` or `Cu6Ag7`: up to 500 atoms of up to 10 elements."""
+    """The atoms to place, such as `Au11` or `Cu6Ag7`: up to 500 atoms of up to 10 elements.
+    Ranges or a list, such as `Cu10-20` or `[Cu13, Ag13]`, make a sweep of up to 200 formulas."""
+    atoms: int | None = Field(None, ge=1)
+    """Keeps only a sweep's formulas of this size, as `13` does for the alloys `Cu0-13Ag0-13`."""
     substrate: Slab | None = None
     charge: int = 0
     """Total charge, in units of e."""
@@ -121,25 +117,11 @@ class System(Section):
     """Half the usual bond length in Å, by element. It scales every length of the search. The
     default is the covalent radius, or the van der Waals radius of a noble gas."""
 
-    @field_validator("formula")
+    @field_validator("formula", mode="before")
     @classmethod
-    def normal_formula(cls, text: str) -> str:
-        text = re.sub(r"\s+", "", text)
-        try:
-            counts = {symbol: n for symbol, n in Formula(text).count().items() if n}
-        except ValueError:
-            raise ValueError(
-                f"{text!r} is not a chemical formula; write symbols with their capitals, "
-                "as in Au11 or Cu6Ag7"
-            ) from None
-        for symbol in counts:
-            if not 1 <= atomic_numbers.get(symbol, 0) <= HEAVIEST_ELEMENT:
-                raise ValueError(f"{symbol} is not an element from H to Cm")
-        if not 1 <= sum(counts.values()) <= MAX_ATOMS:
-            raise ValueError(f"needs up to {MAX_ATOMS} atoms, not {sum(counts.values())}")
-        if len(counts) > MAX_ELEMENTS:
-            raise ValueError(f"holds {len(counts)} elements; the limit is {MAX_ELEMENTS}")
-        return Formula.from_dict(counts).format("hill")
+    def _normal_formula(cls, value: Any) -> Any:
+        value = ",".join(map(str, value)) if isinstance(value, list) else value
+        return normal_formulas(value) if isinstance(value, str) else value
 
     @field_validator("region", mode="before")
     @classmethod
@@ -154,26 +136,44 @@ class System(Section):
             raise ValueError("heights needs the lower one first")
         if self.substrate and self.charge:
             raise ValueError("a slab cannot have a charge: its energy would depend on the vacuum")
+        if self.atoms and not self.formulas:
+            raise ValueError(f"no formula of {self.formula} has {self.atoms} atoms")
+        if not self.formulas:
+            raise ValueError("a free cluster needs at least 2 atoms in its formula")
+        if len(set(self.numbers)) > MAX_ELEMENTS:
+            raise ValueError(f"{self.formula} holds more than the limit of {MAX_ELEMENTS} elements")
         if not self.substrate:
-            if len(self.numbers) < 2:
-                raise ValueError("a free cluster needs at least 2 atoms in its formula")
-            self.check_against(self.numbers)
+            self.check_against([])
         return self
 
-    def check_against(self, numbers: Sequence[int]) -> None:
-        """Raise `ValueError` for what does not suit the whole structure, substrate included."""
+    def check_against(self, substrate: Sequence[int]) -> None:
+        """Raise `ValueError` for what does not suit the whole structures, substrate included."""
         for symbol in self.radii:
-            if atomic_numbers.get(symbol) not in numbers:
+            if atomic_numbers.get(symbol) not in [*substrate, *self.numbers]:
                 raise ValueError(f"radii names {symbol}, which is not in {self.formula}")
-        electrons = sum(numbers) - self.charge
-        if electrons <= 0:
-            raise ValueError(f"charge {self.charge} leaves no electrons")
-        if self.spin is not None and (self.spin > electrons or (electrons - self.spin) % 2):
-            raise ValueError(
-                f"spin {self.spin} is impossible with {electrons} electrons "
-                "(spin counts unpaired electrons; it is not the multiplicity)"
-            )
+        for formula in self.formulas:
+            electrons = sum(substrate) + sum(numbers_of(formula)) - self.charge
+            if electrons <= 0:
+                raise ValueError(f"charge {self.charge} leaves no electrons")
+            if self.spin is not None and (self.spin > electrons or (electrons - self.spin) % 2):
+                raise ValueError(
+                    f"spin {self.spin} is impossible with {electrons} electrons, in {formula} "
+                    "(spin counts unpaired electrons; it is not the multiplicity)"
+                )
+
+    @property
+    def formulas(self) -> tuple[str, ...]:
+        return expanded(self.formula, self.atoms, 1 if self.substrate else 2)
+
+    @property
+    def is_sweep(self) -> bool:
+        return len(self.formulas) > 1
 
     @property
     def numbers(self) -> list[int]:
-        return numbers_of(self.formula)
+        """Of the atoms to place. For a sweep, all its elements at its largest size."""
+        each = [numbers_of(formula) for formula in self.formulas]
+        largest = max(each, key=len)
+        missing = {z for numbers in each for z in numbers} - set(largest)
+        spare = [z for z, before in zip(largest[1:], largest, strict=False) if z == before]
+        return sorted([*set(largest), *missing, *spare[len(missing) :]])

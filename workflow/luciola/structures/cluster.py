@@ -12,7 +12,8 @@ from numpy.random import Generator
 
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
-from luciola.settings.system import MAX_ELEMENTS, MAX_SLAB_ATOMS
+from luciola.settings.formulas import MAX_ELEMENTS
+from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.structures.frame import Array, Frame
 from luciola.structures.lattice import FREE, Lattice
 from luciola.structures.substrate import Substrate
@@ -72,7 +73,7 @@ class Cluster:
                 f"elements; the limits are {MAX_SLAB_ATOMS} and {MAX_ELEMENTS}"
             )
         try:
-            system.check_against(numbers.tolist())
+            system.check_against(substrate.numbers.tolist() if substrate else [])
         except ValueError as error:
             raise LuciolaError(f"system: {error}") from None
         return cls(
@@ -123,7 +124,8 @@ class Cluster:
     @cached_property
     def bond(self) -> float:
         """A typical bond length of the atoms to place."""
-        return float(self.radii[self.placed].mean() + self.radii.mean())
+        placed = self.radii[self.placed] if self.placed.any() else self.radii
+        return float(placed.mean() + self.radii.mean())
 
     @cached_property
     def reach(self) -> Array:
@@ -141,9 +143,10 @@ class Cluster:
         return self.alike & (self.free[:, None] == self.free)
 
     def with_placed(self, placed: Sequence[int] | Array) -> Self:
-        """Other numbers of the same elements."""
+        """Another formula, with the same radius for each element that both have."""
         numbers = np.array([*self.numbers[~self.placed], *placed])
-        radii = dict(zip(self.numbers, self.radii, strict=True))
+        radii = dict(zip(numbers, atomic_radii(numbers, {}), strict=True))
+        radii |= zip(self.numbers, self.radii, strict=True)
         return replace(self, numbers=numbers, radii=np.array([radii[z] for z in numbers]))
 
     def frame(self, positions: Array, **fields: Any) -> Frame:
@@ -162,6 +165,10 @@ class Cluster:
             positions = positions.copy()
             positions[..., ~self.free, :] = self.substrate.positions[self.substrate.fixed]
         return positions
+
+    def settled(self, positions: Array) -> Array:
+        """[atoms, 3] pinned to the substrate, or else centred."""
+        return self.pinned(positions) if self.substrate else positions - positions.mean(0)
 
     def shaken(self, positions: Array, spread: float, rng: Generator) -> Array:
         """With Gaussian noise of `spread` bond lengths."""
@@ -199,5 +206,5 @@ class Cluster:
         return bool(
             touching.all()
             and heights.max() <= self.substrate.headroom
-            and heights[self.placed].min() > -thickness - 0.2 * self.bond
+            and heights[self.placed].min(initial=np.inf) > -thickness - 0.2 * self.bond
         )

@@ -10,8 +10,11 @@ from ase import Atoms
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-# Purposes of calls whose structures are not the campaign's: an isolated atom, and another formula.
-ATOM, TRAINING = "atom", "training"
+# Purposes of calls that find no minimum: the references, another formula, and a second target.
+REFERENCES = ATOM, MOLECULE, BULK, SLAB = "atom", "molecule", "bulk", "slab"
+TRAINING, RERANK = "training", "rerank"
+# And of the user's structures: known ones, labels of the target's own theory, and foreign labels.
+SEED, OWN, FOREIGN = "seed", "data", "foreign"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -30,7 +33,7 @@ class Frame:
     theory: str = ""  # the physical settings behind the label, as JSON
     relaxation: str = ""  # shared by the frames of one label job
     step: int = 0  # place in that job
-    parent: str = ""  # the relaxation that this one continues
+    parent: str = ""  # the relaxation that this one continues, or the reference that it is for
     round: int = 0
     purpose: str = ""  # why it was labelled
     converged: bool = False  # a verified minimum
@@ -41,7 +44,12 @@ class Frame:
 
     @property
     def is_candidate(self) -> bool:
-        return self.purpose not in (ATOM, TRAINING)
+        return self.purpose not in (*REFERENCES, TRAINING, RERANK)
+
+    @property
+    def was_predicted(self) -> bool:
+        """Whether it is a label of the very structure that `predicted` was made for."""
+        return self.step == 0 and not self.error and math.isfinite(self.predicted)
 
     @property
     def free_atoms(self) -> int:

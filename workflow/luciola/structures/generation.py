@@ -42,7 +42,7 @@ def varied_start(cluster: Cluster, rng: Generator) -> Array:
     elif substrate and draw < _GROWN_SHARE:
         positions = _grown(cluster, substrate, rng)
     elif substrate and draw < _GROWN_SHARE + _LANDED_SHARE:
-        positions = _landed(cluster, substrate, varied_start(cluster.alone, rng), rng)
+        positions = landed(cluster, substrate, varied_start(cluster.alone, rng), rng)
     else:
         positions = uniform_start(cluster, rng)
     # Forces keep a symmetry exactly, even where it is a saddle point.
@@ -98,7 +98,7 @@ def _spot(cluster: Cluster, substrate: Substrate, rng: Generator) -> Array:
     return substrate.above(np.full(2, 0.5), 0.8 * cluster.bond) + aside
 
 
-def _landed(cluster: Cluster, substrate: Substrate, free: Array, rng: Generator) -> Array:
+def landed(cluster: Cluster, substrate: Substrate, free: Array, rng: Generator) -> Array:
     """A free cluster, set down on its flat side."""
     free = condition(cluster.alone, free[None], 0.95)[0]
     free = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi)).apply(free)
@@ -123,7 +123,7 @@ def _unrelaxed(cluster: Cluster, index: int, thickness: float, rng: Generator) -
         return uniform_start(cluster, rng, thickness)
     if index % 3 == 0:
         return _grown(cluster, substrate, rng)
-    return _landed(cluster, substrate, random_shape(cluster.alone, 1.1 - thickness, rng), rng)
+    return landed(cluster, substrate, random_shape(cluster.alone, 1.1 - thickness, rng), rng)
 
 
 def initial_structures(cluster: Cluster, count: int, rng: Generator) -> Array:

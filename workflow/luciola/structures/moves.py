@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from luciola.structures.cluster import Cluster, pair_distances
+from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 from luciola.structures.sites import coordination, draw_highest, good_site
 
@@ -21,20 +21,29 @@ def move_surface_atoms(cluster: Cluster, positions: Array, rng: Generator) -> Ar
     return positions
 
 
-def resized(cluster: Cluster, numbers: Array, positions: Array, rng: Generator) -> Array:
-    """A free cluster of another formula, with weakly bound atoms taken off and others put on."""
-    radii = dict(zip(cluster.numbers, cluster.radii, strict=True))
-    own = np.array([radii[z] for z in numbers])
-    lengths, kept = pair_distances(positions) / (own[:, None] + own), np.ones(len(numbers), bool)
-    result, present = np.zeros((len(cluster), 3)), np.zeros(len(cluster), bool)
-    for element in radii:
-        slots = np.flatnonzero(cluster.numbers == element)
-        while len(atoms := np.flatnonzero(kept & (numbers == element))) > len(slots):
-            kept[atoms[draw_highest(-coordination(lengths[atoms][:, kept]), 0.7, rng)]] = False
-        result[slots[: len(atoms)]], present[slots[: len(atoms)]] = positions[atoms], True
+def resized(cluster: Cluster, source: Cluster, positions: Array, rng: Generator) -> Array:
+    """From a structure of another formula: atoms change element, or are taken off and put on."""
+    numbers, kept = source.numbers.copy(), source.placed.copy()
+    lengths = source.distances(positions) / (source.radii[:, None] + source.radii)
+    wanted = np.bincount(cluster.numbers[cluster.placed], minlength=119)
+    while (surplus := np.bincount(numbers[kept], minlength=119) - wanted).max() > 0:
+        atoms = np.flatnonzero(kept & (surplus[numbers] > 0))
+        if surplus.min() < 0:
+            numbers[rng.choice(atoms)] = surplus.argmin()
+        else:
+            bound = coordination(lengths[atoms][:, kept | ~source.placed])
+            kept[atoms[draw_highest(-bound, 0.7, rng)]] = False
+
+    result, present = np.zeros((len(cluster), 3)), ~cluster.placed
+    result[present] = positions[~source.placed]
+    for element in np.unique(numbers[kept]):
+        atoms = np.flatnonzero(kept & (numbers == element))
+        slots = np.flatnonzero(cluster.placed & (cluster.numbers == element))[: len(atoms)]
+        result[slots], present[slots] = positions[atoms], True
     for atom in rng.permutation(np.flatnonzero(~present)):
         # Far off, which rules out no site. If there is none, conditioning brings it back.
-        result[atom] = positions.mean(0) + 10 * np.abs(positions).max() * rng.normal(size=3)
+        away = cluster.substrate.normal if cluster.substrate else rng.normal(size=3)
+        result[atom] = positions.mean(0) + 10 * np.abs(positions).max() * away
         site = good_site(cluster, result, atom, present, 0.8, rng)
         if site is not None:
             result[atom], present[atom] = site, True

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_numbers, covalent_radii, reference_states
+from ase.data import atomic_numbers, covalent_radii
 
 from luciola.errors import LuciolaError
-from luciola.settings.system import HEAVIEST_ELEMENT, MAX_SLAB_ATOMS, Slab
+from luciola.settings.formulas import HEAVIEST_ELEMENT
+from luciola.settings.references import crystal_of
+from luciola.settings.system import MAX_SLAB_ATOMS, Slab
 from luciola.structures.cluster import COLLAPSED
 from luciola.structures.frame import Array
 from luciola.structures.lattice import Lattice, widest_gaps
@@ -54,8 +56,7 @@ def _cut(slab: Slab) -> Atoms:
     from ase.build import bulk, surface
 
     assert slab.element and slab.facet
-    crystal = (reference_states[atomic_numbers[slab.element]] or {}).get("symmetry")
-    if crystal not in ("fcc", "bcc", "hcp", "diamond"):
+    if not (crystal := crystal_of(atomic_numbers[slab.element])):
         raise _UnfitError(f"{slab.element} is not fcc, bcc, hcp or diamond; give a `file`")
     unit = bulk(slab.element, a=slab.lattice_constant)
     indices = np.array(slab.facet)

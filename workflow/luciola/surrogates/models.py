@@ -10,8 +10,9 @@ import numpy as np
 from numpy.random import Generator
 
 from luciola.errors import LuciolaError
+from luciola.settings.formulas import HEAVIEST_ELEMENT, MAX_ELEMENTS
 from luciola.settings.model import Surrogate
-from luciola.settings.system import HEAVIEST_ELEMENT, MAX_ELEMENTS, MAX_SLAB_ATOMS
+from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.store.hdf5 import kind_of
 from luciola.structures.boxes import unboxed
 from luciola.structures.cluster import Cluster

@@ -11,7 +11,7 @@ from ase.data import ground_state_magnetic_moments
 
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
-from luciola.structures.frame import Frame
+from luciola.structures.frame import ATOM, MOLECULE, SLAB, Frame
 from luciola.structures.substrate import Substrate
 
 CUT_SHORT = "the run ended during this step"
@@ -35,6 +35,7 @@ class Run:
 class Target(ABC):
     relaxes = False  # whether the program moves the atoms itself
     has_spin = True
+    has_mesh = False  # whether it samples k-points, and so can take a small periodic cell
 
     def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
         self.settings, self.system, self.substrate = settings, settings.system, substrate
@@ -57,12 +58,13 @@ class Target(ABC):
         """The largest cluster diameter that there is room for."""
         return math.inf
 
-    def for_atom(self, number: int) -> Self:
-        """The same method for one neutral atom, in its ground state's spin if it knows of spin."""
-        twin, unpaired = copy.copy(self), round(ground_state_magnetic_moments[number])
-        twin.system = self.system.model_copy(
-            update={"charge": 0, "spin": unpaired if self.has_spin else None}
-        )
+    def for_reference(self, frame: Frame) -> Self:
+        """The same method for a neutral reference; a gas in its ground state's spin."""
+        twin, number = copy.copy(self), frame.numbers[0]
+        spins = {ATOM: round(ground_state_magnetic_moments[number]), MOLECULE: 2 * (number == 8)}
+        spin = int(spins[frame.purpose]) if self.has_spin and frame.purpose in spins else None
+        twin.system = self.system.model_copy(update={"charge": 0, "spin": spin})
+        twin.substrate = self.substrate if frame.purpose == SLAB else None
         return twin
 
     def programs(self) -> list[list[str]]:

@@ -41,7 +41,7 @@ class AseTarget(Target):
         with chdir(self.settings.target.base_directory):
             calculator = self.calculator()
         atoms = frame.to_atoms()
-        if not self.substrate:
+        if not frame.pbc.any():
             atoms.center(vacuum=GAP / 2)
         atoms.calc = calculator
         with chdir(workdir):

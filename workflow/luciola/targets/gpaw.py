@@ -47,9 +47,10 @@ class Gpaw(program.Program):
         if self.system.spin and not self.options.spin_polarised:
             raise LuciolaError("system.spin: unpaired electrons need target.options.spin_polarised")
 
-    def for_atom(self, number: int) -> Self:
-        twin = super().for_atom(number)
-        twin.options = self.options.model_copy(update={"spin_polarised": True})
+    def for_reference(self, frame: Frame) -> Self:
+        twin = super().for_reference(frame)
+        if twin.system.spin:
+            twin.options = self.options.model_copy(update={"spin_polarised": True})
         return twin
 
     def programs(self) -> list[list[str]]:
@@ -59,8 +60,11 @@ class Gpaw(program.Program):
         # An environment that was never activated is not on the PATH.
         return [[shutil.which(name, path=Path(sys.executable).parent) or name, *rest]]
 
-    def _placed(self, positions: Array) -> tuple[Array, Array, list[bool]]:
+    def _placed(self, frame: Frame) -> tuple[Array, Array, list[bool]]:
         """Positions, cell and periodicity. A slab stands upright."""
+        positions = frame.positions
+        if self.crystal is not None:
+            return positions, frame.cell, [True] * 3
         if not (slab := self.substrate):
             pbc = [self.options.mode == "pw"] * 3
             return program.centred(positions, self.box), program.cube(self.box), pbc
@@ -93,12 +97,15 @@ class Gpaw(program.Program):
             "symmetry": "off",
             "maxiter": 200,
         }
-        positions, cell, pbc = self._placed(run.frame.positions)
+        positions, cell, pbc = self._placed(run.frame)
         if options.mode != "pw":
             # One cell and one grid for all structures: a changing spacing shifts the energy.
-            step, edges = 4 if self.substrate else 8, np.linalg.norm(cell, axis=1)
+            step = 4 if any(run.frame.pbc) else 8
+            edges = np.linalg.norm(cell if self.crystal is None else self.crystal, axis=1)
             keywords["gpts"] = [step * math.ceil(edge / options.h / step - 1e-9) for edge in edges]
-        if self.substrate:
+        if self.crystal is not None:
+            keywords |= {"kpts": {"size": self.mesh, "gamma": True}, "symmetry": {}}
+        elif self.substrate:
             sizes = [*np.array(self.mesh)[self.substrate.plane.pbc].tolist(), 1]
             keywords |= {"kpts": {"size": sizes, "gamma": True}, "symmetry": {"point_group": False}}
             keywords["poissonsolver"] = {"dipolelayer": "xy"}

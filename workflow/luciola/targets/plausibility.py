@@ -25,6 +25,11 @@ def own_fault(frame: Frame) -> str:
     return ""
 
 
+def _kind(call: Frame) -> tuple[bytes, bool, str]:
+    """Calls of one kind have comparable energies: an atom's and its crystal's are not."""
+    return call.numbers.tobytes(), bool(call.pbc.any()), call.theory
+
+
 def judge(calls: Sequence[Frame]) -> list[Frame]:
     """`calls`, with an error on each whose energy is absurdly far from its formula's typical one.
 
@@ -34,12 +39,12 @@ def judge(calls: Sequence[Frame]) -> list[Frame]:
     voters = {call.relaxation: call for call in reversed(calls) if not call.error}
     by_formula = defaultdict(list)
     for voter in sorted(voters.values(), key=lambda call: call.energy):
-        by_formula[voter.numbers.tobytes()].append(voter)
+        by_formula[_kind(voter)].append(voter)
 
     def verdict(call: Frame) -> Frame:
         if call.error:
             return call
-        peers = by_formula[call.numbers.tobytes()] or [call]
+        peers = by_formula[_kind(call)] or [call]
         typical = peers[len(peers) // 2]
         gap = (call.energy - typical.energy) / max(call.free_atoms, 1)
         higher = call if gap > 0 else typical

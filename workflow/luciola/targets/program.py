@@ -9,21 +9,24 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from ase.data import chemical_symbols, ground_state_magnetic_moments
 
 from luciola.errors import LuciolaError
 from luciola.parallel import LAUNCHER
-from luciola.settings import Settings, unknown_name
+from luciola.settings import unknown_name
+from luciola.settings.formulas import numbers_of
 from luciola.settings.programs import ProgramOptions
 from luciola.structures.cluster import Cluster
-from luciola.structures.frame import Array
+from luciola.structures.frame import BULK, Array, Frame
+from luciola.structures.lattice import Lattice
 from luciola.targets.base import KilledError, Target
 
 STDOUT, STDERR = "stdout.txt", "stderr.txt"
 GAP = 10.0  # Å between a cluster and its images
+_GAS_BOX = 14.0  # Å, for the references of a surface
 _OPEN_SHELLS = (range(21, 29), range(39, 47), range(57, 79), range(89, 97))
 _KILLED = {-1, -2, -9, -15, 129, 130, 137, 143}  # by HUP, INT, KILL or TERM; directly or as 128 + n
 _NOISE = re.compile(r"I REFUSE TO CONTINUE|^[ERO# ]+$|^srun: (forcing|got|Job step|Terminating)")
@@ -34,24 +37,42 @@ _OWN_ERROR = re.compile(r"MPI_A(bort|BORT)|forrtl: severe|Traceback|EEEEEEE|I RE
 
 class Program(Target):
     options: ProgramOptions
+    has_mesh = True
+    crystal: Array | None = None  # of a bulk reference: the cell that its mesh and grid are for
 
     @cached_property
     def box(self) -> float:
-        return self.options.box or _default_box(self.settings)
+        if self.options.box:
+            return self.options.box
+        whole = Cluster.from_settings(self.settings, self.substrate)
+        return max(_default_box(whole.with_placed(numbers_of(f))) for f in self.system.formulas)
 
     @property
     def span(self) -> float:
         return math.inf if self.substrate else self.box - GAP
 
-    @cached_property
+    @property
     def mesh(self) -> tuple[int, int, int]:
         """Like VASP's KSPACING, except that vacuum gets one point."""
-        if not self.substrate:
+        if self.crystal is not None:
+            lattice = Lattice(self.crystal, np.ones(3, bool))
+        elif self.substrate:
+            lattice = self.substrate.plane
+        else:
             return 1, 1, 1
-        lengths = 2 * np.pi * np.linalg.norm(self.substrate.plane.own_dual, axis=0)
-        counts = np.ones(3, int)
-        counts[self.substrate.plane.pbc] = np.ceil(lengths / self.options.kpoint_spacing - 1e-9)
+        lengths, counts = 2 * np.pi * np.linalg.norm(lattice.own_dual, axis=0), np.ones(3, int)
+        counts[lattice.pbc] = np.ceil(lengths / self.options.kpoint_spacing - 1e-9)
         return int(counts[0]), int(counts[1]), int(counts[2])
+
+    def for_reference(self, frame: Frame) -> Self:
+        twin = super().for_reference(frame)
+        if self.substrate:
+            twin.box = _GAS_BOX
+        if frame.purpose == BULK:  # one mesh for all volumes, or the energy would jump
+            from ase.build import bulk
+
+            twin.crystal = bulk(chemical_symbols[frame.numbers[0]]).cell.array
+        return twin
 
     @abstractmethod
     def physical_options(self) -> dict[str, Any]:
@@ -69,9 +90,8 @@ class Program(Target):
         return {f"target.options.{key}": value for key, value in options.items()}
 
 
-def _default_box(settings: Settings) -> float:
+def _default_box(cluster: Cluster) -> float:
     """The edge of a cube with room for flat and prolate isomers, and the gap."""
-    cluster = Cluster.from_settings(settings)
     chain = 1.15 * cluster.bond * (len(cluster) - 1) + 1
     spread_out = max(cluster.bond * (1.2 * len(cluster) ** (1 / 3) + 1.7), 10)
     return float(math.ceil(min(chain, spread_out) + GAP))

@@ -68,9 +68,11 @@ class Vasp(program.Program):
         if self.tags["ISPIN"] != 2 and self.system.spin:
             raise LuciolaError("system.spin: unpaired electrons need target.options.incar.ISPIN 2")
 
-    def for_atom(self, number: int) -> Self:
-        twin = super().for_atom(number)
-        twin.tags = self.tags | {"ISPIN": 2}
+    def for_reference(self, frame: Frame) -> Self:
+        twin = super().for_reference(frame)
+        twin.tags = self.tags | ({} if twin.system.spin is None else {"ISPIN": 2})
+        if self.substrate and not twin.substrate:
+            twin.tags |= dict.fromkeys(slab_tags(self.substrate))
         return twin
 
     def programs(self) -> list[list[str]]:
@@ -83,7 +85,7 @@ class Vasp(program.Program):
         return program.words(getattr(self.options, key), self.settings.target.base_directory, key)
 
     def inputs(self, run: Run) -> Inputs:
-        frame, periodic = run.frame, self.substrate is not None
+        frame = run.frame
         order = np.argsort(frame.numbers, kind="stable")
         symbols = [chemical_symbols[z] for z in frame.numbers[order]]
         # A verification's next step starts from this one's orbitals.
@@ -103,11 +105,16 @@ class Vasp(program.Program):
         if run.previous and run.mending:
             remedies |= remedy(run.previous)
         tags |= remedies
+        positions, cell = frame.positions, frame.cell
+        if self.substrate:
+            cell = right_handed(self.substrate)
+        elif self.crystal is None:
+            positions, cell = program.centred(positions, self.box), program.cube(self.box)
         return Inputs(
             order,
             frame.numbers[order],
-            (frame.positions if periodic else program.centred(frame.positions, self.box))[order],
-            right_handed(self.substrate) if self.substrate else program.cube(self.box),
+            positions[order],
+            cell,
             None if frame.fixed is None else frame.fixed[order],
             self.mesh,
             {tag: value for tag, value in tags.items() if value is not None},

@@ -1,0 +1,99 @@
+"""The user's known structures, checked and put into the campaign's atom order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from luciola.errors import LuciolaError
+from luciola.settings import Settings
+from luciola.settings.formulas import numbers_of
+from luciola.store.readers.dataset import read_dataset
+from luciola.structures.boxes import unboxed
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import SEED, Array, Frame
+from luciola.structures.generation import landed
+from luciola.structures.identity import distinct
+from luciola.structures.substrate import Substrate
+
+MAX_SEEDS = 1000
+_RELAXED = 0.5  # bond lengths that a substrate's atom may be from its place
+
+
+class _UnfitError(Exception):
+    pass
+
+
+def read_seeds(settings: Settings, whole: Cluster) -> list[Frame]:
+    """One frame for each distinct structure, in the order of the files."""
+    try:
+        data = read_dataset(settings.seeds, None)
+    except LuciolaError as error:
+        raise LuciolaError(f"seeds: {error}") from None
+    if data.rejected or data.unreadable:
+        raise LuciolaError(f"seeds: not every structure can be read{data.left_out()}")
+    if len(data.frames) > MAX_SEEDS:
+        raise LuciolaError(f"seeds: there are {len(data.frames)}, and the limit is {MAX_SEEDS}")
+    clusters = [whole.with_placed(numbers_of(formula)) for formula in settings.system.formulas]
+    shapes: dict[Cluster, list[Array]] = {cluster: [] for cluster in clusters}
+    for index, frame in enumerate(data.frames):
+        try:
+            cluster, positions = _adopted(clusters, frame)
+        except _UnfitError as error:
+            raise LuciolaError(f"seeds: {data.place(index)}: {error}") from None
+        shapes[cluster].append(positions)
+    return [
+        cluster.frame(batch[index], purpose=SEED)
+        for cluster, batch in shapes.items()
+        for index in distinct(cluster, batch)
+    ]
+
+
+def _adopted(clusters: Sequence[Cluster], frame: Frame) -> tuple[Cluster, Array]:
+    free, order = unboxed(frame), np.argsort(frame.numbers, kind="stable")
+    for cluster in clusters:
+        slab = cluster.substrate
+        if slab and np.array_equal(np.sort(cluster.numbers), frame.numbers[order]):
+            positions = _on_substrate(cluster, slab, frame)
+        elif np.array_equal(cluster.alone.numbers, frame.numbers[order]):
+            if free.pbc.any():
+                raise _UnfitError("it is periodic; give a cluster, or a slab with its substrate")
+            positions = free.positions[order] - free.positions.mean(0)
+            if slab and cluster.alone.is_intact(positions):
+                # Its widest face goes down.
+                axes = np.linalg.eigh(positions.T @ positions)[1][:, ::-1]
+                positions = landed(cluster, slab, positions @ axes, np.random.default_rng(0))
+            elif slab:
+                raise _UnfitError("as a free cluster, it has overlapping or detached atoms")
+        else:
+            continue
+        if not cluster.is_intact(positions):
+            raise _UnfitError(
+                "it has overlapping or detached atoms, or is too large for the target's box or "
+                "the slab's vacuum. Lengths must be in Å"
+            )
+        return cluster, positions
+    formula = frame.to_atoms().get_chemical_formula()
+    also = ", with or without the substrate's atoms" * bool(clusters[0].substrate)
+    raise _UnfitError(f"it is {formula}, which is not of system.formula{also}")
+
+
+def _on_substrate(cluster: Cluster, slab: Substrate, frame: Frame) -> Array:
+    """Find the substrate's atoms, wherever the file lists them and its origin lies."""
+    if not np.allclose(frame.cell[slab.plane.pbc], slab.cell[slab.plane.pbc], atol=0.02):
+        raise _UnfitError("its cell is not the substrate's")
+    lowest, unlike = slab.heights(slab.positions).argmin(), slab.numbers[:, None] != frame.numbers
+    heights = slab.heights(frame.positions)
+    bottom = (heights < heights.min() + 0.5) & ~unlike[lowest]
+    for shift in (np.zeros(3), *(slab.positions[lowest] - frame.positions[bottom])):
+        moved = frame.positions + shift
+        gaps = cluster.lattice.between(slab.positions, moved) + 1e3 * unlike
+        rows, own = linear_sum_assignment(gaps**2)
+        if gaps[rows, own][slab.anchor].max() < _RELAXED * cluster.bond:
+            others = np.setdiff1d(np.arange(len(moved)), own)
+            others = others[np.argsort(frame.numbers[others], kind="stable")]
+            above = slab.above(np.full(2, 0.5), 0.0)
+            placed = slab.plane.wrapped(cluster.lattice.nearest(moved[others], above))
+            beneath = cluster.lattice.nearest(moved[own], slab.positions)
+            return cluster.pinned(np.vstack([beneath, placed]))
+    raise _UnfitError("its atoms do not match the substrate's")

@@ -1,0 +1,46 @@
+"""What a chemist says of a structure: its point group, and how flat it is."""
+
+from typing import Any
+
+import numpy as np
+
+from luciola.structures.cluster import Cluster
+from luciola.structures.frame import Array
+
+_TOLERANCE = 0.04  # bond lengths by which symmetry may be off
+_FLAT = 0.05  # bond lengths, root mean square
+
+
+def point_group(cluster: Cluster, positions: Array) -> str:
+    """In Schoenflies' notation. On a substrate it is that of the whole slab's upper side."""
+    tolerance = _TOLERANCE * cluster.bond
+    if slab := cluster.substrate:
+        import spglib
+
+        spglib.error.OLD_ERROR_HANDLING = False
+        cell = np.vstack([slab.plane.basis, (3 * slab.thickness + 60) * slab.normal])
+        atoms: Any = (cell, positions @ np.linalg.inv(cell), cluster.numbers)
+        found: Any = spglib.get_symmetry_dataset(atoms, tolerance)
+        kind: Any = spglib.get_spacegroup_type(found.hall_number)
+        return kind.pointgroup_schoenflies
+    from pymatgen.core import Molecule
+    from pymatgen.symmetry.analyzer import PointGroupAnalyzer
+
+    molecule = Molecule(cluster.numbers.tolist(), positions.tolist())
+    # The analyser branches on equal moments of inertia, and a wrong branch loses operations.
+    trials = [PointGroupAnalyzer(molecule, tolerance, equal) for equal in (1e-4, 3e-3, 2e-2)]
+    best = max(trials, key=lambda t: ("*" in t.sch_symbol, len(t.get_symmetry_operations())))
+    return best.sch_symbol.replace("*", "∞")
+
+
+def out_of_plane(cluster: Cluster, positions: Array) -> float:
+    """Root mean square distance in Å of the placed atoms from their best plane, which on a
+    substrate is parallel to the surface."""
+    placed = positions[cluster.placed]
+    if cluster.substrate:
+        return float(cluster.substrate.heights(placed).std())
+    return float(np.sqrt(max(np.linalg.eigvalsh(np.cov(placed.T, bias=True))[0], 0)))
+
+
+def is_planar(cluster: Cluster, positions: Array) -> bool:
+    return out_of_plane(cluster, positions) < _FLAT * cluster.bond

@@ -114,7 +114,7 @@ def _next_plan(campaign: Campaign, index: int) -> Plan:
             arrays["covariance"],
             Labelled(campaign.cluster, calls, settings.surrogate.learn),
             count,
-            settings.selection.exploration,
+            policy.exploration(settings, index - 1, calls),
             campaign.rng(index, "select"),
         )
         frames = [_with_true_prediction(campaign, frame, calls, index) for frame in frames]

@@ -13,6 +13,7 @@ TARGET_FAILED = "target_failed"
 _CALLS_PER_ISOMER = 11  # what a verification usually takes
 _SEARCH_LIMITS = {"patience", "patience_generations", "stop_below", "search_rounds"}
 _LONGEST_RELAXATION = 200  # calls
+_STALLED = 10  # calls without a gain
 GAIN = 0.01  # eV that renew the patience
 
 
@@ -131,6 +132,26 @@ def verification_shares(
     return jobs, min(left // max(jobs, 1), most)
 
 
+def _calls_without_gain(calls: Sequence[Frame], since: int) -> int:
+    best, last_gain = math.inf, since
+    for count, call in enumerate(calls, 1):
+        gains = call.is_candidate and not call.error and call.energy < best - GAIN
+        best = call.energy if gains else best
+        if gains or call.purpose in SAMPLED:
+            last_gain = max(count, since)
+    return len(calls) - last_gain
+
+
+def is_scouting(settings: Settings, index: int, calls: Sequence[Frame]) -> bool:
+    """Once the default search has stalled, every other round looks for other families."""
+    stalled = _calls_without_gain(calls, 0) >= _STALLED and index % 2 == 0
+    return stalled and settings.surrogate.learn and not settings.search.keeps_agents
+
+
+def exploration(settings: Settings, index: int, calls: Sequence[Frame]) -> float:
+    return settings.selection.exploration * (2 if is_scouting(settings, index, calls) else 1)
+
+
 def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
     """What follows the round that `plan` began; `calls` includes that round's."""
     budget, reopened = settings.budget, _reopens(settings, plan)
@@ -138,12 +159,6 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
     if keeps_failing(settings, calls, since):
         return Outlook("stop", TARGET_FAILED, since)
 
-    best, last_gain = math.inf, since
-    for count, call in enumerate(calls, 1):
-        gains = call.is_candidate and not call.error and call.energy < best - GAIN
-        best = call.energy if gains else best
-        if gains or call.purpose in SAMPLED:
-            last_gain = max(count, since)
     lowest = min((c.energy for c in calls if c.is_candidate and not c.error), default=math.inf)
     searched = len({call.round for call in calls[since:] if call.purpose == "search"})
     sampling = bool(calls) and is_sampling(settings, calls[-1].round + 1, len(calls))
@@ -157,7 +172,7 @@ def outlook(settings: Settings, plan: Plan, calls: Sequence[Frame]) -> Outlook:
         reason = "budget"
     elif budget.search_rounds is not None and searched >= budget.search_rounds and not sampling:
         reason = "search_rounds"
-    elif len(calls) - last_gain >= patience(settings):
+    elif _calls_without_gain(calls, since) >= patience(settings):
         reason = "patience"
     elif plan.action == "search" and plan.steps and not plan.frames:
         reason = "exhausted"

@@ -14,6 +14,7 @@ from luciola.campaign.sampling import next_generation
 from luciola.campaign.state import Campaign
 from luciola.parallel import is_root
 from luciola.search.algorithms import make_searcher
+from luciola.search.firefly import Scouts
 from luciola.search.isomers import end_points, still_to_verify
 from luciola.search.population import TIGHT, Population, assessed, hessian, relax_population
 from luciola.search.protocol import representatives, until_frozen
@@ -96,7 +97,11 @@ class _Round:
         search, selection = self.campaign.settings.search, self.campaign.settings.selection
         if not search.keeps_agents:
             search = search.model_copy(update={"agents": max(search.agents, 2 * selection.batch)})
-        return make_searcher(self.campaign.cluster, self.model, search, selection.exploration)
+        cluster, state = self.campaign.cluster, (self.campaign.settings, self.index, self.calls)
+        kappa = policy.exploration(*state)
+        if policy.is_scouting(*state):
+            return Scouts(cluster, self.model, search, kappa, labelled=Labelled(cluster, self.calls))
+        return make_searcher(cluster, self.model, search, kappa)
 
     def explore(self) -> dict[str, Array] | None:
         """The candidates and the agents; None if the agents have run out of patience."""

@@ -1,11 +1,15 @@
 """The firefly search: dim agents fly towards bright ones along the aligned displacement."""
 
+from dataclasses import dataclass
+from itertools import compress, islice
+
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
 from luciola.search.population import Population
 from luciola.search.searcher import Searcher, Walkers
+from luciola.search.selection import Labelled
 from luciola.settings.model import Search
 from luciola.structures import moves
 from luciola.structures.alignment import displacement
@@ -14,6 +18,7 @@ from luciola.structures.frame import Array
 from luciola.structures.generation import varied_start
 
 MOVES = {"fly": 0.2, "surface": 0.35, "twist": 0.1, "fresh": 0.35, "swap": 0.35}
+_SCOUTS, _SWELL = 4, (1.0, 1.6)  # starts for each agent, and their size
 
 
 def partners(brightness: Array, fingerprints: Array, absorption: float) -> Array:
@@ -93,3 +98,21 @@ class Firefly(Searcher):
             "swap": moves.swap_elements,
         }
         return local[move](self.cluster, positions, rng), positions
+
+
+@dataclass(frozen=True)
+class Scouts(Firefly):
+    """For a search that has stalled: a flock that starts afresh, and shuns what is labelled."""
+
+    labelled: Labelled | None = None
+
+    def init(self, known: list[Array], rng: Generator) -> Population:
+        streams = rng.spawn(_SCOUTS * self.settings.agents)
+        fresh = np.array([varied_start(self.cluster, s, s.uniform(*_SWELL)) for s in streams])
+        return self.best(self.intact(condition(self.cluster, fresh)), self.settings.agents)
+
+    def best(self, population: Population, count: int) -> Population:
+        assert self.labelled
+        ranked = super().best(population, len(population))
+        is_open = map(self.labelled.leaves_open, ranked.positions, ranked.energies)
+        return ranked[[*islice(compress(range(len(ranked)), is_open), count)]]

@@ -34,11 +34,11 @@ def uniform_starts(cluster: Cluster, count: int, rng: Generator) -> Array:
     return condition(cluster, np.array([uniform_start(cluster, r) for r in rng.spawn(count)]))
 
 
-def varied_start(cluster: Cluster, rng: Generator) -> Array:
+def varied_start(cluster: Cluster, rng: Generator, swell: float = 1.0) -> Array:
     """One of all the kinds of start."""
     substrate, draw = cluster.substrate, rng.random()
     if not substrate and draw < _SYMMETRIC_SHARE:
-        positions = symmetric_start(cluster, rng)
+        positions = symmetric_start(cluster, rng, swell=swell)
     elif substrate and draw < _GROWN_SHARE:
         positions = _grown(cluster, substrate, rng)
     elif substrate and draw < _GROWN_SHARE + _LANDED_SHARE:

@@ -55,13 +55,18 @@ def _site_types(name: str) -> list[tuple[Array, int]]:
     return list(sites.values())
 
 
-def symmetric_start(cluster: Cluster, rng: Generator, name: str | None = None) -> Array:
-    """Fill a shape orbit by orbit. Atoms that fit no orbit are left on its surface."""
+def symmetric_start(
+    cluster: Cluster, rng: Generator, name: str | None = None, swell: float = 1.0
+) -> Array:
+    """Fill a shape orbit by orbit. Atoms that fit no orbit are left on its surface.
+
+    A shape that is larger by `swell` gives cages, and cores with caps that stand out.
+    """
     if name is None:
         names = [name for name in _GROUPS if len(point_group(name)) <= 2 * len(cluster)]
         weights = np.array([_GROUPS[name] for name in names])
         name = str(rng.choice(names, p=weights / weights.sum()))
-    axes = semi_axes(cluster, 1.0, 1.0 if name[0] in "TOI" else random_thickness(rng))
+    axes = swell * semi_axes(cluster, 1.0, 1.0 if name[0] in "TOI" else random_thickness(rng))
     positions = np.zeros((len(cluster), 3))
     placed = np.zeros(len(cluster), bool)
     while not placed.all():

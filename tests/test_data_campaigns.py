@@ -198,7 +198,8 @@ def test_the_isolated_atom_is_spin_polarised_unless_its_energy_is_given(tmp_path
     seed(campaign)
     (atom,) = (frame for frame in campaign.plan(0).frames if frame.purpose == ATOM)
     own, cluster = (
-        t.inputs(Run(atom, tmp_path)) for t in (campaign.target.for_atom(8), campaign.target)
+        t.inputs(Run(atom, tmp_path))
+        for t in (campaign.target.for_reference(atom), campaign.target)
     )
     assert (own.tags["ISPIN"], own.tags["NUPDOWN"], cluster.tags["ISPIN"]) == (2, 2, 1)
     assert own.tags["ENCUT"] == cluster.tags["ENCUT"] and (own.cell == cluster.cell).all()

@@ -98,16 +98,19 @@ def test_the_papers_campaigns_follow_its_protocol(tmp_path, name):
     config["target"] = {"calculator": "emt"}
     config["surrogate"] |= {"body_steps": 60, "channels": 8}
     config["search"] |= {"agents": 3}
-    config["selection"] |= {"initial": 6, "longest_wait": 1}
+    config["selection"] |= {"initial": 6, "batch": 3, "longest_wait": 1}
     config["verification"] |= {"isomers": 0, "fmax": 0.1}
     config["budget"] |= {"patience_generations": 3, "target_calls": 70}
     if config["system"]["substrate"]:
         config["system"]["substrate"] |= {"layers": 2, "fixed_layers": 1}
+        config["system"]["formula"] = "Cu6O3-4"
+        config["budget"]["target_calls"] = 130
     campaign, summary = finished(tmp_path, config)
     calls = campaign.folder.calls(campaign.folder.last_collected())
     jobs = Counter((call.purpose, call.relaxation) for call in calls)
     steps = {p: [n for (purpose, _), n in jobs.items() if purpose == p] for p, _ in jobs}
-    assert steps["initial"] == [1] * 6 and len(steps["representative"]) == 2
+    formulas = len(campaign.settings.system.formulas)
+    assert steps["initial"] == [1] * 6 and len(steps["representative"]) == 2 * formulas
     assert max(steps["representative"]) > 5 >= max(steps.get("search", [1]))
     assert summary["stop_reason"] in ("patience", "budget")
 

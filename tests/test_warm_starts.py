@@ -96,11 +96,11 @@ def test_resizing_keeps_all_the_atoms_that_it_can(formula, seed):
     cluster, rng = cluster_of(formula), np.random.default_rng(seed)
     numbers = np.sort(rng.choice(cluster.numbers, max(len(cluster) + rng.integers(-2, 3), 3)))
     old = initial_structures(cluster.with_placed(numbers), 1, rng)[0]
-    new = resized(cluster, numbers, old, rng)
+    new = resized(cluster, cluster.with_placed(numbers), old, rng)
     stayed = np.argwhere((new[:, None] == old).all(2))
     shared = sum(min((numbers == z).sum(), (cluster.numbers == z).sum()) for z in set(numbers))
-    assert len(stayed) == shared and np.isfinite(new).all()
-    assert (cluster.numbers[stayed[:, 0]] == numbers[stayed[:, 1]]).all()
+    assert len(stayed) == min(len(old), len(new)) and np.isfinite(new).all()
+    assert (cluster.numbers[stayed[:, 0]] == numbers[stayed[:, 1]]).sum() == shared
 
 
 def test_neighbouring_sizes_lend_their_shapes_and_distant_ones_do_not(rng):

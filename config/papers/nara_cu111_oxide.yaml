@@ -1,7 +1,7 @@
 # NARA's "8" oxide on Cu(111) (doi:10.20517/aiagent.2025.13). docs/nara.md explains each setting.
-name: The "8" oxide on Cu(111), NARA's protocol (provisional composition)
+name: The "8" oxide on Cu(111), NARA's protocol
 system:
-  formula: Cu6O4 # PROVISIONAL: the paper does not state the overlayer's composition
+  formula: Cu5-7O3-5 # a sweep, since the paper does not state the overlayer's composition
   substrate:
     element: Cu
     facet: 111
@@ -18,12 +18,12 @@ target:
 surrogate: {network: nara, uncertainty: learning_loss}
 search: {extra_moves: false, agents: 30, random_step: 0.5, attraction: 0.9, absorption: 0.02}
 selection:
-  initial: 20
+  initial: 45 # this and the batch are shared among the nine formulas
   representatives: 2
   freeze: true
-  batch: 3
+  batch: 27
   longest_wait: 10
   relax_steps: 5
   exploration: 1
 verification: {fmax: 0.01}
-budget: {target_calls: 800, patience_generations: 75}
+budget: {target_calls: 4500, patience_generations: 75}

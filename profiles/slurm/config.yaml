@@ -1,4 +1,5 @@
-# Copy this folder, fill in your site, and pass the copy to --profile. docs/cluster.md explains it.
+# A Snakemake profile for Slurm. `luciola init` writes a copy: fill in your partition, account,
+# ranks and modules, and pass its folder to --profile.
 executor: slurm
 jobs: 20 # at most this many in the queue at once
 

@@ -10,10 +10,15 @@ from typing import TYPE_CHECKING
 
 from luciola import __version__
 from luciola.errors import LuciolaError
+from luciola.launcher import starter
 
 if TYPE_CHECKING:
     from luciola.campaign.state import Campaign
     from luciola.launcher.profiles import Profile
+
+
+def _init(args: argparse.Namespace) -> None:
+    print(starter.init(args.template, args.directory))
 
 
 def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple["Campaign", "Profile"]:
@@ -170,7 +175,9 @@ def _count(text: str, least: int = 1) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="luciola", description="Find the lowest-energy structures of clusters and surfaces."
+        prog="luciola",
+        description="Find the lowest-energy structures of clusters and surfaces.",
+        epilog="Begin with `luciola init`. Each command has its own --help.",
     )
     parser.add_argument("--version", action="version", version=f"luciola {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -180,6 +187,20 @@ def _parser() -> argparse.ArgumentParser:
         command = commands.add_parser(action.__name__.strip("_"), help=text, description=text)
         command.set_defaults(action=action)
         return command
+
+    init, names = add(_init, "write a config and a Slurm profile to edit"), [*starter.templates()]
+    init.add_argument(
+        "template",
+        nargs="?",
+        default="cluster",
+        type=str.lower,
+        choices=names,
+        metavar="TEMPLATE",
+        help=f"{', '.join(names)} (default: cluster)",
+    )
+    init.add_argument(
+        "-d", "--directory", type=Path, default=Path(), metavar="DIR", help="(default: here)"
+    )
 
     run = add(_run, "start or resume a campaign")
     study = add(_study, "compare search algorithms on a campaign's model, or a given one")
@@ -228,9 +249,9 @@ def _parser() -> argparse.ArgumentParser:
     fit = add(_fit, "train a model on labelled structures, and report its held-out errors")
     predict = add(_predict, "write a model's energies and forces for structures")
     barcode = add(_barcode, "plot a cluster's topological barcodes")
-    predict.add_argument("model", type=Path, metavar="MODEL")
-    barcode.add_argument("input", type=Path, metavar="INPUT")
-    barcode.add_argument("--range", type=_count, default=10, metavar="Å")
+    predict.add_argument("model", type=Path, metavar="MODEL", help="from `fit`, or a campaign")
+    barcode.add_argument("input", type=Path, metavar="INPUT", help="a structure file")
+    barcode.add_argument("--range", type=_count, default=10, metavar="Å", help="(default: 10)")
     for command in (convert, fit, predict):
         command.add_argument(
             "inputs", type=Path, nargs="+", metavar="INPUT", help="files, folders or globs"
@@ -250,14 +271,16 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--same-theory", action="store_true", help="declare all inputs to be of one level"
     )
-    fit.add_argument("--seed", type=partial(_count, least=0), default=0, metavar="N")
+    fit.add_argument(
+        "--seed", type=partial(_count, least=0), default=0, metavar="N", help="(default: 0)"
+    )
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     split = words.index("--") if "--" in words else len(words)
-    args = _parser().parse_args(words[:split])
+    args = _parser().parse_args(words[:split] or ["--help"])
     args.snakemake = words[split + 1 :]
     try:
         args.action(args)

@@ -9,7 +9,7 @@ sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent))
 from luciola.campaign.folder import CALLS, CANDIDATES, JOB, LANDSCAPE, MODEL, PLAN, RESULTS
 from luciola.campaign.folder import STUDY_RUN, VALIDATION_MARK, VALIDATION_RUN
 from luciola.campaign.loop import Loop
-from luciola.launcher import executor, jobs
+from luciola.launcher import executor, jobs, layout
 
 loop = Loop.open(config, workflow.configfiles, workflow.is_main_process)
 executor.mend_slurm_executor()
@@ -43,7 +43,7 @@ def report_inputs(wildcards):
 
 
 def label_environment(wildcards):
-    return str(jobs.workflow_root() / f"envs/{loop.label_environment(wildcards)}.yaml")
+    return str(layout.workflow_root() / f"envs/{loop.label_environment(wildcards)}.yaml")
 
 
 def results(wildcards):

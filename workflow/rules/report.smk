@@ -21,7 +21,7 @@ rule landscape:
     input:
         plan=last_plan,
     output:
-        **{key: path.replace("/", "/{formula}") for key, path in LANDSCAPE.items()},
+        **LANDSCAPE,
     log:
         "logs/{formula}landscape.log",
     localrule: True

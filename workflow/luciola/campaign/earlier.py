@@ -44,7 +44,8 @@ def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier
         line = f"{source.path}: {data.summary()}"
         if used < len(data.frames):
             why = f"they hold {Symbols(sorted(strangers))}, or " * bool(strangers)
-            line += f"; {len(data.frames) - used} are not used, since {why}another entry has them, or they are references"
+            why += "they are references, or another entry has them"
+            line += f"; {len(data.frames) - used} are not used, since {why}"
         if foreign and not settings.validation.models:
             line += (
                 f"; {len(foreign)} are foreign ({reasons[foreign[0].theory]}), and are only the "

@@ -27,7 +27,7 @@ RESULTS = {
     "report": "results/report.html",
 }
 FINAL_MODEL = "results/model.h5"
-LANDSCAPE = {"figure": "results/landscape.png", "points": "results/landscape.csv"}
+LANDSCAPE = {"figure": "results/{formula}landscape.png", "points": "results/{formula}landscape.csv"}
 VALIDATION_RUN = "validation/{key}/{model}-{split}.h5"
 VALIDATION_MARK = "validation/shown-{key}"
 VALIDATION_RESULTS = {
@@ -57,8 +57,9 @@ class Folder:
         return path.parent / self.formula / path.name if pattern in (CANDIDATES, TRAIL) else path
 
     def result(self, name: str) -> Path:
-        """For a path under results/."""
-        return self.root / "results" / self.formula / Path(name).relative_to("results")
+        """For a path under results/. A rule's `{formula}` is empty, or a sweep's subfolder."""
+        within = Path(name.format(formula="")).relative_to("results")
+        return self.root / "results" / self.formula / within
 
     @property
     def settings(self) -> Path:

@@ -33,7 +33,8 @@ _MOST_CANDIDATES = 600  # twice the largest batch, and some
 
 def search(campaign: Campaign, index: int) -> None:
     if not campaign.settings.system.is_sweep:
-        return _search(campaign, index)
+        _search(campaign, index)
+        return
     # Listed before any rank begins. A job that runs again skips the formulas that are done.
     waiting = [
         member
@@ -44,7 +45,6 @@ def search(campaign: Campaign, index: int) -> None:
         _search(member, index)
     if is_root():
         write_arrays(campaign.folder.path(CANDIDATES, index), "candidates", to_tables([]))
-    return None
 
 
 def _search(campaign: Campaign, index: int) -> None:
@@ -100,7 +100,9 @@ class _Round:
         cluster, state = self.campaign.cluster, (self.campaign.settings, self.index, self.calls)
         kappa = policy.exploration(*state)
         if policy.is_scouting(*state):
-            return Scouts(cluster, self.model, search, kappa, labelled=Labelled(cluster, self.calls))
+            return Scouts(
+                cluster, self.model, search, kappa, labelled=Labelled(cluster, self.calls)
+            )
         return make_searcher(cluster, self.model, search, kappa)
 
     def explore(self) -> dict[str, Array] | None:

@@ -62,7 +62,7 @@ class Campaign:
             "format_version": FORMAT_VERSION,
             "physics": self.physics,
             "settings": self.settings.model_dump(mode="json"),
-            "substrate": self.substrate and self.substrate.record(),
+            "substrate": self.substrate_record,
             "second_theories": self.second_theories,
             "versions": _versions(),
         }
@@ -78,6 +78,10 @@ class Campaign:
             return Substrate.from_record(self.recorded_substrate)
         slab = self.settings.system.substrate
         return make_substrate(slab) if slab else None
+
+    @property
+    def substrate_record(self) -> dict[str, Any] | None:
+        return self.substrate.record() if self.substrate else None
 
     @cached_property
     def earlier(self) -> "Earlier":
@@ -107,10 +111,9 @@ class Campaign:
     @cached_property
     def second_targets(self) -> dict[str, "Campaign"]:
         """This campaign under each target of `rerank`."""
-        substrate = self.substrate and self.substrate.record()
         return {
             second.name: Campaign(
-                self.folder, second_settings(self.settings, second), None, substrate
+                self.folder, second_settings(self.settings, second), None, self.substrate_record
             )
             for second in self.settings.rerank.targets
         }

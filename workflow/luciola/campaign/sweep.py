@@ -99,7 +99,7 @@ def members(campaign: Campaign) -> list[Campaign]:
             replace(campaign.folder, formula=formula),
             _settings_of(campaign.settings, formula, share),
             campaign.physics,
-            campaign.substrate and campaign.substrate.record(),
+            campaign.substrate_record,
             shared=shared,
         )
         for formula in campaign.settings.system.formulas
@@ -120,12 +120,13 @@ def _share(campaign: Campaign, calls: list[Frame]) -> int:
     spent.sort()
     while spent and spent[-1] > left // len(spent):
         left -= spent.pop()
-    if not calls and not spent:
+    share = left // len(spent) if spent else 0
+    if not calls and not share:
         raise LuciolaError(
             f"budget.target_calls: the sweep's references may take {reserve} calls, which leaves "
             f"none for some of its {len(settings.system.formulas)} formulas"
         )
-    return left // len(spent) if spent else 0
+    return share
 
 
 def _settings_of(settings: Settings, formula: str, share: int) -> Settings:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from luciola.launcher.profiles import workflow_root
+from luciola.launcher.layout import workflow_root
 from luciola.parallel import LAUNCHER, RANKS
 
 # Jobs pass through /bin/sh, and dash drops the exported function `module`.

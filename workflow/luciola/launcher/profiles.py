@@ -9,6 +9,7 @@ from typing import Any, Self
 import yaml
 
 from luciola.errors import LuciolaError
+from luciola.launcher.layout import workflow_root
 from luciola.settings import unknown_name
 
 QUEUED_RULES = ("label", "train", "search")
@@ -24,12 +25,6 @@ _RULES = (
     "validation_run",
     "validation",
 )
-
-
-def workflow_root() -> Path:
-    """Inside the package if that was installed from a wheel, else the clone around it."""
-    package = Path(__file__).parent.parent
-    return package / "share" if (package / "share").exists() else package.parent.parent
 
 
 def _mapping(section: Any) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from luciola.campaign.labelling import label
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.launcher import slurm
-from luciola.launcher.profiles import Profile, workflow_root
+from luciola.launcher.layout import workflow_root
+from luciola.launcher.profiles import Profile
 from luciola.launcher.stopping import wind_down
 from luciola.report.rounds import HEADINGS, summarise_rounds, text_row
 from luciola.store.atomic import write_atomically

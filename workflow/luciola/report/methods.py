@@ -96,6 +96,7 @@ class Methods:
         )
         match physics["target.calculator"]:
             case "vasp":
+                program = f"VASP{self._cite('vasp', 'paw')}"
                 tags = {k[6:]: v for k, v in given.items() if k.startswith("incar.")}
                 titles = [v.rpartition(" (")[0] for k, v in given.items() if "variants." in k]
                 other = {"METAGGA", "LHFCALC", "XC"} & tags.keys()
@@ -108,8 +109,9 @@ class Methods:
                 parts += [
                     f"{k} = {tags[k]}" for k in ("ENCUT", "ISMEAR", "SIGMA", "ISPIN") if k in tags
                 ]
-                return f"VASP{self._cite('vasp', 'paw')}, using {', '.join(parts)}"
+                return f"{program}, using {', '.join(parts)}"
             case "gpaw":
+                program = f"GPAW{self._cite('gpaw')}"
                 basis = {
                     "lcao": "a {basis} basis on a grid of at most {h:g} Å",
                     "fd": "a grid of at most {h:g} Å",
@@ -118,7 +120,7 @@ class Methods:
                 parts = [f"the {given['xc']} functional{self._cite(given['xc'])}", basis, room]
                 parts += [f"{k[9:]} = {v}" for k, v in given.items() if k.startswith("keywords.")]
                 return (
-                    f"GPAW{self._cite('gpaw')}, using {', '.join(parts)} and Fermi-Dirac smearing of "
+                    f"{program}, using {', '.join(parts)} and Fermi-Dirac smearing of "
                     f"{given['smearing']:g} eV, with{'out' * (not given['spin_polarised'])} spin "
                     "polarisation"
                 )

@@ -61,7 +61,7 @@ def _combinations(entry: str, atoms: int | None) -> Iterator[dict[str, int]]:
     if not all(ranges):
         raise ValueError(f"{entry} has a range that runs backwards")
     if math.prod(span.stop - span.start for span in ranges) > _MOST_COMBINATIONS:
-        raise ValueError(f"{entry} stands for more than the limit of {MAX_FORMULAS} formulas")
+        raise ValueError(f"{entry} is more than the limit of {MAX_FORMULAS} formulas")
     for chosen in product(*ranges):
         if atoms in (None, sum(fixed.values()) + sum(chosen)):
             yield _counts(
@@ -79,7 +79,5 @@ def expanded(text: str, atoms: int | None, fewest: int) -> tuple[str, ...]:
             if sum(counts.values()) >= fewest:
                 formulas[_spelt(counts)] = None
             if len(formulas) > MAX_FORMULAS:
-                raise ValueError(
-                    f"{text} stands for more than the limit of {MAX_FORMULAS} formulas"
-                )
+                raise ValueError(f"{text} is more than the limit of {MAX_FORMULAS} formulas")
     return tuple(formulas)

@@ -124,7 +124,10 @@ def test_an_adatoms_point_group_is_its_sites():
     assert groups == ["C4v", "C2v", "Cs"]
 
 
-@given(text=st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")), start=st.sampled_from("=+-@a"))  # fmt: skip
+@given(
+    text=st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")),
+    start=st.sampled_from("=+-@a"),
+)
 def test_no_text_cell_is_a_formula_and_numbers_stay_numbers(text, start):
     content = Table([{"a": start + text, "b": -1.5}], {}).csv()
     _, (cell, number) = csv.reader(io.StringIO(content, newline=""))

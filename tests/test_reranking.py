@@ -29,7 +29,8 @@ def test_a_finished_campaign_is_ranked_again_and_a_failure_is_tried_again(tmp_pa
     config["rerank"]["targets"].append({"name": "quartet", "calculator": "xtb", "spin": 3})
     (tmp_path / "second").mkdir()
     order(tmp_path / "second", "broken")
-    assert "re-ranking failed" in run(words := command(tmp_path, config), status=1)
+    words = command(tmp_path, config)
+    assert "re-ranking failed" in run(words, status=1)
     assert "SCF did not converge" in table(tmp_path / "out/results")[0]["twin: error"]
     (tmp_path / "second/control/broken").unlink()
     run(words)

@@ -93,7 +93,10 @@ def test_a_sweep_resumes_grows_and_repeats_nothing(tmp_path):
     assert calls.pop("Cu4") == second["target_calls"] - first["target_calls"]
     assert calls == {f: row["target_calls"] for f, row in first["formulas"].items()}
     rows = {row["formula"]: row for row in csv.DictReader((results / "sweep.csv").open())}
-    energy = {n: ase.io.read(results / f"Cu{n}/minima.extxyz", 0).calc.results["energy"] for n in (4, 5, 6)}  # fmt: skip
+    energy = {
+        n: ase.io.read(results / f"Cu{n}/minima.extxyz", 0).calc.results["energy"]
+        for n in (4, 5, 6)
+    }
     expected = energy[4] + energy[6] - 2 * energy[5]
     assert float(rows["Cu5"]["second_difference_Cu"]) == pytest.approx(expected, abs=1e-5)
     assert float(rows["Cu4"]["binding_energy"]) == pytest.approx(energy[4] / 4 - 3.51, abs=1e-5)

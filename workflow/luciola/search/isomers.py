@@ -7,7 +7,7 @@ from luciola.structures.frame import Array, Frame
 from luciola.structures.identity import SAME_ISOMER, Catalogue, distinct
 
 _TIE = 0.01  # eV within which the converged one of two like structures is preferred
-_NEARLY_RELAXED = 0.3  # eV/Å
+_NEARLY_RELAXED = 1.0  # eV/Å; random structures have more, and a new family's first label less
 _ROUGHLY_SAME = 1.5 * SAME_ISOMER  # two such labels are further from their minimum, and each other
 
 

@@ -1,4 +1,4 @@
-# The Au20 study of doi:10.1186/s13065-024-01127-0. docs/coulomb.md says where its data is published.
+# The Au20 study of doi:10.1186/s13065-024-01127-0. docs/papers.md says where its data is published.
 name: Au20, MSFWOA-LightGBM
 system:
   formula: Au20

@@ -1,4 +1,4 @@
-# NARA's gold campaign (doi:10.20517/aiagent.2025.13). docs/nara.md explains each setting.
+# NARA's gold campaign (doi:10.20517/aiagent.2025.13). docs/papers.md explains each setting.
 name: Au11, NARA's protocol
 system:
   formula: Au11

@@ -1,4 +1,4 @@
-# NARA's "8" oxide on Cu(111) (doi:10.20517/aiagent.2025.13). docs/nara.md explains each setting.
+# NARA's "8" oxide on Cu(111) (doi:10.20517/aiagent.2025.13). docs/papers.md explains each setting.
 name: The "8" oxide on Cu(111), NARA's protocol
 system:
   formula: Cu5-7O3-5 # a sweep, since the paper does not state the overlayer's composition

@@ -1,4 +1,4 @@
-# The lithium campaign of Chen, Chen, Weng, Jiang, Wei and Pan (2020). docs/topology.md explains it.
+# The lithium campaign of Chen, Chen, Weng, Jiang, Wei and Pan (2020). docs/papers.md explains it.
 name: Li40, topology and PSO
 system:
   formula: Li40

@@ -13,6 +13,7 @@ import pytest
 from ase.build import bcc100
 
 from helpers import campaign_in
+from luciola.campaign import references
 from luciola.campaign.planning import first_structures
 from luciola.parallel import LAUNCHER
 from luciola.structures.frame import Frame
@@ -89,3 +90,16 @@ def test_a_slabs_forces_are_the_slope_of_its_energy_whichever_way_it_stands(tmp_
     force = (labels[0].forces + labels[1].forces)[-1, 0] / 2
     assert abs(force) > 0.05
     assert (labels[0].energy - labels[1].energy) / 0.04 == pytest.approx(force, abs=0.05)
+
+
+def test_a_slabs_gas_and_crystal_are_computed_with_its_settings(tmp_path):
+    options = config("", spin_polarised=False, box=None, kpoint_spacing=0.6)
+    system = {"formula": "Li0-1H1", "substrate": {"element": "Li", "facet": 100, "layers": 2}}
+    campaign, labels = campaign_in(tmp_path, options | {"system": system}), {}
+    for name in ("H2", "Li bulk"):
+        (frame,) = references.plans(campaign, [])[f"reference {name}"].frames
+        (tmp_path / name).mkdir()
+        (labels[name],) = campaign.target.for_reference(frame).label(Run(frame, tmp_path / name))
+    # GPAW's zero is the unpolarised atom.
+    assert labels["Li bulk"].energy == pytest.approx(-1.85, abs=0.2)
+    assert -7 < labels["H2"].energy < -5 and labels["H2"].moment == 0

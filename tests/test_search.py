@@ -5,8 +5,10 @@ import pytest
 import torch
 from ase.cluster import Icosahedron
 
-from helpers import cluster_of, disguise, emt_label, emt_relaxed
-from luciola.search.firefly import Firefly, attraction, partners
+from exact import Exact
+from helpers import campaign_in, cluster_of, disguise, emt_label, emt_relaxed, small_config
+from luciola.campaign import policy
+from luciola.search.firefly import Firefly, Scouts, attraction, partners
 from luciola.search.population import TIGHT, relax_batch
 from luciola.search.relaxation import relax
 from luciola.search.selection import Labelled, select_batch
@@ -89,6 +91,21 @@ def test_a_firefly_prefers_a_near_bright_partner_to_a_far_brighter_one():
     brightness, places = np.array([0.0, 0.8, 1.0]), np.array([[0.0], [1.0], [10.0]])
     assert partners(brightness, places, 0.05).tolist() == [1, 1, 2]
     assert partners(brightness, places, 0.0).tolist() == [2, 2, 2]
+
+
+def test_a_stalled_search_scouts_every_other_round_for_what_has_no_label(tmp_path, rng):
+    campaign = campaign_in(tmp_path, small_config(tmp_path, "Cu7"))
+    cluster, settings = campaign.cluster, campaign.settings
+    flock = (cluster, Exact(campaign), settings.search.model_copy(update={"agents": 3}))
+    lowest = Scouts(*flock, labelled=Labelled(cluster, [])).init([], rng)[:1]
+    calls = [cluster.frame(*lowest.positions, energy=lowest.energies[0])] * 11
+    known = Labelled(cluster, calls)
+    others = Scouts(*flock, labelled=known).init([], rng)
+    assert len(others) and not any(map(known.like, others.positions))
+    kappas = [
+        policy.exploration(settings, i, c) for i, c in ((4, calls), (5, calls), (4, calls[1:]))
+    ]
+    assert kappas == [3, 1.5, 1.5]
 
 
 def test_the_attraction_is_the_papers():

@@ -108,6 +108,24 @@ def test_a_broken_target_stops_the_whole_sweep_at_once(tmp_path):
     assert summary["stop_reason"] == "target_failed" and summary["target_calls"] < 20
 
 
+def test_failing_formulas_are_set_aside_and_the_others_finish(tmp_path):
+    (tmp_path / "picky.py").write_text(
+        "from ase.calculators.emt import EMT\n"
+        "class Picky(EMT):\n"
+        "    def calculate(self, atoms, *more):\n"
+        "        assert len(atoms) < 4, 'too large'\n"
+        "        super().calculate(atoms, *more)\n"
+    )
+    config = small_config(
+        tmp_path, "Cu3-7", 60, rerank={"targets": {"name": "a", "calculator": "emt"}}
+    )
+    config["target"] = {"calculator": "ase", "factory": "picky:Picky"}
+    config["budget"] |= {"failures_in_a_row": 3, "patience": 3}
+    _, summary = finished(tmp_path, config)
+    assert summary["formulas"]["Cu3"]["converged"] and summary["rerank_calls"]
+    assert summary["stop_reason"] == summary["formulas"]["Cu7"]["stop_reason"] == "target_failed"
+
+
 @given(spent=st.lists(st.integers(0, 30), min_size=4, max_size=4), total=st.integers(10, 150))
 def test_the_shares_never_add_up_to_more_than_the_budget(tmp_path_factory, spent, total):
     folder = tmp_path_factory.mktemp("shares")
@@ -143,10 +161,14 @@ def test_a_surfaces_references_are_the_targets_own(tmp_path):
 
     failed = [replace(c, error="no") if c.parent == "O2" else c for c in calls]
     assert not references.plans(campaign, failed, again=False)
-    assert [*references.plans(campaign, failed, again=True)] == ["O2"]
+    assert [*references.plans(campaign, failed, again=True)] == ["reference O2"]
+    cut = [c for c in calls if c.parent != "O2" or c.step == 0]
+    assert references.energies(campaign, cut)["O2"] is None
+    (onwards,) = references.plans(campaign, cut, again=True)["reference O2"].frames
+    assert not any(np.array_equal(onwards.positions, call.positions) for call in cut)
     given = campaign_in(tmp_path, config | {"references": {"O2": -9.8}})
     assert references.energies(given, failed)["O2"] == -9.8
-    assert [*references.plans(given, [], again=False)] == ["Pd bulk", "slab"]
+    assert [*references.plans(given, [], again=False)] == ["reference Pd bulk", "reference slab"]
 
 
 def test_vasp_gets_one_cutoff_and_the_right_cell_for_each_reference(tmp_path):
@@ -154,8 +176,9 @@ def test_vasp_gets_one_cutoff_and_the_right_cell_for_each_reference(tmp_path):
     config["system"]["substrate"] = SLAB | {"lattice_constant": 3.63}
     campaign = campaign_in(tmp_path, config)
     inputs = {}
-    for name, plan in references.plans(campaign, [], again=False).items():
-        (frame,), target = plan.frames, campaign.target.for_reference(plan.frames[0])
+    for plan in references.plans(campaign, []).values():
+        (frame,) = plan.frames
+        name, target = frame.parent, campaign.target.for_reference(frame)
         (workdir := tmp_path / name).mkdir()
         assert not target.label(Run(frame, workdir))[0].error
         inputs[name] = target.inputs(Run(frame, workdir))

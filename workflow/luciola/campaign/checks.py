@@ -1,5 +1,6 @@
 """Finds what is bound to fail, before any job."""
 
+import json
 from itertools import chain
 
 from ase.data import chemical_symbols
@@ -38,9 +39,33 @@ def check(campaign: Campaign) -> None:
             + "\n  ".join(changes)
             + "\nRestore that, or run in another directory."
         )
+    _check_second_boxes(campaign)
+    last = campaign.folder.last_collected()
     for member in sweep.members(campaign):
+        if not (member.settings.budget.target_calls or member.calls(last)):
+            raise LuciolaError(
+                f"budget.target_calls: after the references, and the calls that are spent, it "
+                f"leaves none for {member.folder.formula}"
+            )
         initial_structures(member.cluster, 1, campaign.rng(0, "check"))
     _ = campaign.seeds  # reading them checks them
+
+
+def _check_second_boxes(campaign: Campaign) -> None:
+    """A default box that grew with a sweep would have every re-ranking computed again."""
+    folder, key = campaign.folder, "target.options.box"
+    done = folder.reranked(folder.last_collected()) if campaign.second_targets else []
+    theories = {call.theory for call in done if not call.error}
+    for name, second in campaign.second_targets.items():
+        new = json.loads(second.theory)
+        if second.theory in theories or key not in new or "box" in second.settings.target.options:
+            continue
+        for old in map(json.loads, theories):
+            if old | {key: new[key]} == new:
+                raise LuciolaError(
+                    f"rerank.targets ({name}): its labels have a box of {old[key]:g} Å, and the "
+                    f"default is now {new[key]:g}. Set its options.box; a new one labels all again"
+                )
 
 
 def _check_model(campaign: Campaign) -> None:

@@ -10,6 +10,7 @@ from luciola.campaign.folder import CALLS, JOB
 from luciola.campaign.journal import OutOfCallsError, open_journal
 from luciola.campaign.plan import Plan
 from luciola.campaign.state import Campaign
+from luciola.errors import LuciolaError
 from luciola.search.verification import Verifier, spring_hessian
 from luciola.settings.model import Verification
 from luciola.store.frames import read_frames, write_frames
@@ -55,10 +56,11 @@ def _label(campaign: Campaign, whole: Plan, plan: Plan, number: int, lost: str) 
     request, minimum = plan.frames[number], None
     allotment = _allotment(campaign, whole, plan, request)
     if request.purpose == RERANK:
-        seconds = {second.theory: second for second in campaign.second_targets.values()}
-        if request.theory not in seconds:  # no longer asked for
+        if not (second := campaign.second_target(request.theory)):  # no longer asked for
             return []
-        campaign = seconds[request.theory]
+        if second.theory != request.theory:
+            raise LuciolaError("the physics of a target of `rerank` has changed under the campaign")
+        campaign = second
     cluster = _cluster_of(campaign, request)
     if request.purpose == RERANK and not cluster.is_intact(request.positions):
         return [replace(request, error="it is too long for this target's box; set options.box")]

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ from luciola.campaign.folder import (
     Folder,
     round_name,
 )
-from luciola.campaign.progress import failure_message, stop_reason
+from luciola.campaign.progress import failure_message
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.settings import parse_settings
@@ -57,6 +58,7 @@ class Loop:
         # A Slurm job runs Snakemake again, which would retry there with the same resources.
         self.retries = driver.attempts(campaign) - 1 if is_driver else 0
         self.resumed_at = campaign.folder.latest_round()
+        self._jobs = lru_cache(2)(lambda index: campaign.plan(index).jobs)
 
     @classmethod
     def open(cls, config: dict[str, Any], files: Sequence[str | Path], is_driver: bool) -> Self:
@@ -93,10 +95,8 @@ class Loop:
         """The name of the file in envs/."""
         campaign = self.campaign
         if campaign.second_targets:
-            plan, numbers = campaign.plan(int(wildcards.round)).jobs[int(wildcards.job)]
-            names = {theory: name for name, theory in campaign.second_theories.items()}
-            name = names.get(plan.frames[numbers[0]].theory, "")
-            campaign = campaign.second_targets.get(name, campaign)
+            plan, numbers = self._jobs(int(wildcards.round))[int(wildcards.job)]
+            campaign = campaign.second_target(plan.frames[numbers[0]].theory) or campaign
         calculator = campaign.settings.target.calculator
         return calculator if calculator in ("vasp", "gpaw") else "luciola"
 
@@ -126,7 +126,8 @@ class Loop:
             return str(checkpoints.seed.get(round=round_name(0)).output[0])
         plan = self.campaign.plan(index)
         failed = plan.reason == policy.TARGET_FAILED or plan.unfinished
-        if (failed and index > self.resumed_at) or sweep.is_finished(self.campaign, index):
+        failed_just_now = failed and plan.action == "stop" and index > self.resumed_at
+        if failed_just_now or sweep.is_finished(self.campaign, index):
             return PLAN.format(round=round_name(index))
         return str(checkpoints.select.get(round=round_name(index + 1)).output[0])
 
@@ -140,17 +141,15 @@ class Loop:
 
     def report_inputs(self, checkpoints: Any) -> list[str]:
         """The last plan, and a landscape map for each formula that has something to map."""
-        files, campaign = [self.last_plan(checkpoints)], self.campaign
-        if campaign.settings.landscape.structures and stop_reason(campaign) != policy.TARGET_FAILED:
-            folder = campaign.folder
-            files += [
-                str(member.folder.result(LANDSCAPE["figure"]).relative_to(folder.root))
-                for member in sweep.members(campaign)
-                if any(
-                    c.is_candidate and not c.error for c in member.calls(folder.last_collected())
-                )
-            ]
-        return files
+        files, folder = [self.last_plan(checkpoints)], self.campaign.folder
+        last, index = folder.last_collected(), folder.latest_round()
+        return files + [
+            str(member.folder.result(LANDSCAPE["figure"]).relative_to(folder.root))
+            for member in sweep.members(self.campaign)
+            if member.settings.landscape.structures
+            and member.plan(index).reason != policy.TARGET_FAILED
+            and any(call.is_candidate and not call.error for call in member.calls(last))
+        ]
 
     def study_inputs(self, checkpoints: Any) -> list[str]:
         """The runs; and first the campaign, if that has to train their model."""
@@ -170,7 +169,7 @@ class Loop:
         return [*run_files(self.campaign).values()]
 
     def job_files(self, wildcards: Any) -> list[str]:
-        jobs = range(len(self.campaign.plan(int(wildcards.round)).jobs))
+        jobs = range(len(self._jobs(int(wildcards.round))))
         return [JOB.format(round=wildcards.round, job=job) for job in jobs]
 
     def candidates_for(self, wildcards: Any) -> str:

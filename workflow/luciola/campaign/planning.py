@@ -45,7 +45,7 @@ def seed(campaign: Campaign) -> None:
         for number, member in enumerate(members)
     }
     plan = sweep.joined(campaign, plans, [], 0) if settings.system.is_sweep else plans[campaign]
-    _publish(campaign, 0, replace(plan, parts=plan.parts | references.plans(campaign, [], False)))
+    _publish(campaign, 0, replace(plan, parts=plan.parts | references.plans(campaign, [])))
 
 
 def _first_plan(campaign: Campaign, random: bool) -> Plan:
@@ -74,18 +74,21 @@ def select(campaign: Campaign, index: int) -> None:
     else:
         plan = plans[campaign]
 
-    def side_jobs(again: bool) -> dict[str, Plan]:
-        parts = references.plans(campaign, calls, again and plan.action == "stop")
-        if plan.action == "stop":
-            parts |= reranking.plans(campaign, members, index - 1, again)
-        return parts
+    def plan_of(member: Campaign) -> Plan:
+        return plan.parts.get(member.folder.formula, plan)
 
-    if plan.reason != policy.TARGET_FAILED:
-        if parts := side_jobs(again=resumed):
-            action = "verify" if plan.action == "stop" else plan.action
-            plan = replace(plan, action=action, parts=plan.parts | parts)
-        elif plan.action == "stop":
-            plan = replace(plan, unfinished=bool(side_jobs(again=True)))
+    def side_jobs(again: bool) -> dict[str, Plan]:
+        if plan.action != "stop":
+            return references.plans(campaign, calls, again)
+        sound = [member for member in members if plan_of(member).reason != policy.TARGET_FAILED]
+        parts = reranking.plans(campaign, sound, index - 1, again)
+        return parts | references.plans(campaign, calls, again, ended=True)
+
+    if parts := side_jobs(again=resumed):
+        action = "verify" if plan.action == "stop" else plan.action
+        plan = replace(plan, action=action, parts=plan.parts | parts)
+    elif plan.action == "stop":
+        plan = replace(plan, unfinished=bool(side_jobs(again=True)))
     _publish(campaign, index, plan)
     # Only the latest are read again, and a long campaign would pile up gigabytes of them.
     for member in {campaign, *members}:

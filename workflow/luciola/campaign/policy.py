@@ -39,11 +39,10 @@ def _reopens(settings: Settings, plan: Plan) -> bool:
     if plan.action == "search":
         return False
     old, new = plan.limits["budget"], settings.budget
-    return (
-        plan.reason == TARGET_FAILED
-        or new.target_calls > old["target_calls"]
-        or any(getattr(new, key) != old[key] for key in _SEARCH_LIMITS & old.keys())
-    )
+    changed = {key for key in _SEARCH_LIMITS & old.keys() if getattr(new, key) != old[key]}
+    if new.patience and old["patience"] and new.patience < old["patience"]:
+        changed.remove("patience")  # as it is when a sweep grows
+    return plan.reason == TARGET_FAILED or new.target_calls > old["target_calls"] or bool(changed)
 
 
 def is_settled(settings: Settings, plan: Plan) -> bool:

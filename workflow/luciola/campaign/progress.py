@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from luciola.campaign import policy, sweep
+from luciola.campaign import policy, references, sweep
 from luciola.campaign.driver import running_driver
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
@@ -35,13 +35,20 @@ def failure_message(campaign: Campaign) -> str:
     elif campaign.plan(index).unfinished:
         calls = [*campaign.folder.reranked(index - 1), *all_calls(campaign)]
         done = {(call.parent, call.theory) for call in calls if not call.error}
-        failed = [c for c in calls if c.error and c.parent and not c.is_candidate]
-        failed = [c for c in failed if (c.parent, c.theory) not in done] or failed
-        headline = "the search has ended and has its results, but a reference or re-ranking failed"
+        missing = [name for name, e in references.energies(campaign, calls).items() if e is None]
+        failed = [
+            call
+            for call in calls
+            if call.error
+            and not call.is_candidate
+            and (call.parent in missing or (call.parent, call.theory) not in done)
+        ]
+        what = f"it lacks the references {', '.join(missing)}" if missing else "a re-ranking failed"
+        headline = f"the search has ended and has its results, but {what}"
     else:
         return ""
     causes = Counter(call.error for call in failed[-campaign.settings.budget.failures_in_a_row :])
-    lines = [f"{headline}. It said:"]
+    lines = [f"{headline}. It said:" if failed else f"{headline}, whose relaxation was cut short."]
     lines += [f"  {count} × {cause}" for cause, count in causes.most_common(3)]
     lines += [
         f"Its output is in {campaign.folder.calculations / call.relaxation}" for call in failed[-1:]

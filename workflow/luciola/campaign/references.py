@@ -14,6 +14,7 @@ from luciola.settings.references import Reference, needed_references
 from luciola.structures.frame import ATOM, BULK, MOLECULE, SLAB, Frame
 
 _SCALES = (0.97, 0.99, 1.01, 1.03, 1.05)  # of the measured lattice constant
+_RELAXED = 0.05  # eV/Å that a molecule or slab must reach to count
 _WIDE = 10.0  # Å along each edge of a crystal, for a target without k-points
 
 
@@ -48,44 +49,60 @@ def _structures(campaign: Campaign, reference: Reference) -> list[Frame]:
     ]
 
 
-def plans(campaign: Campaign, calls: Sequence[Frame], again: bool) -> dict[str, Plan]:
-    """For the references that have no call; with `again`, also for those whose calls failed."""
+def plans(
+    campaign: Campaign, calls: Sequence[Frame], again: bool = False, ended: bool = False
+) -> dict[str, Plan]:
+    """For the references that have no call; with `again`, for all that are missing.
+
+    Once the searches have `ended`, what they have left of the budget may be used too.
+    """
     settings, parts = campaign.settings, {}
     known, left = energies(campaign, calls), settings.budget.target_calls - len(calls)
-    spare = sum(r.calls for r in settings.references_to_compute)
-    spare -= sum(not call.is_candidate for call in calls)
+    if not ended:
+        reserve = sum(reference.calls for reference in settings.references_to_compute)
+        left = min(left, reserve - sum(not call.is_candidate for call in calls))
     for reference in settings.references_to_compute:
         own = [call for call in calls if call.parent == reference.name]
         if known[reference.name] is not None or (own and not again):
             continue
-        done = {call.positions.tobytes() for call in own if not call.error}
-        frames = [
-            replace(frame, parent=reference.name)
-            for frame in _structures(campaign, reference)
-            if frame.positions.tobytes() not in done
-        ]
-        allowed = min(reference.calls, left, left if again else spare)
+        frames = _still_to_do(campaign, reference, [call for call in own if not call.error])
+        allowed = min(reference.calls, left)
         if frames and (allotment := allowed // len(frames)) > 0:
             relaxed = reference.kind in (MOLECULE, SLAB) and frames[0].free_atoms
             steps = max(allotment - 1, 1) if relaxed else 1
-            parts[reference.name] = Plan("search", allotment=allotment, steps=steps, frames=frames)
-            left, spare = left - allowed, spare - allowed
+            plan = Plan("search", allotment=allotment, steps=steps, frames=frames)
+            parts[f"reference {reference.name}"], left = plan, left - allowed
     return parts
+
+
+def _still_to_do(campaign: Campaign, reference: Reference, labels: list[Frame]) -> list[Frame]:
+    frames = [replace(frame, parent=reference.name) for frame in _structures(campaign, reference)]
+    if labels and reference.kind in (MOLECULE, SLAB):
+        # A little downhill of where the relaxation stopped, so that no call is repeated.
+        last = min(labels, key=lambda label: label.energy)
+        assert last.forces is not None
+        move = 0.005 * last.forces / max(last.max_force, 1)
+        move = move if last.fixed is None else move * ~last.fixed[:, None]
+        return [replace(frames[0], positions=last.positions + move)]
+    done = {label.positions.tobytes() for label in labels}
+    return [frame for frame in frames if frame.positions.tobytes() not in done]
 
 
 def energies(campaign: Campaign, calls: Sequence[Frame]) -> dict[str, float | None]:
     """By name: the user's, or else the target's, or else None. A crystal's is per atom."""
     atoms, result = campaign.atom_energies(calls), dict[str, float | None]()
+    fmax = max(campaign.settings.verification.fmax, _RELAXED)
     for reference in needed_references(campaign.settings.system):
         labels = [call for call in calls if call.parent == reference.name and not call.error]
         if reference.name in campaign.settings.references:
             result[reference.name] = campaign.settings.references[reference.name]
         elif reference.kind == ATOM:
             result[reference.name] = atoms.get(reference.number)
-        elif reference.kind == BULK and labels:
+        elif reference.kind == BULK:
             result[reference.name] = _lowest_of_scan(labels, len(_structures(campaign, reference)))
         else:
-            result[reference.name] = min((label.energy for label in labels), default=None)
+            relaxed = (label.energy for label in labels if label.max_force <= fmax)
+            result[reference.name] = min(relaxed, default=None)
     return result
 
 

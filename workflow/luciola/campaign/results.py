@@ -4,24 +4,21 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
-import yaml
 from matplotlib.figure import Figure
 
 from luciola.campaign import references, sweep
 from luciola.campaign.folder import FINAL_MODEL, LANDSCAPE, RESULTS
 from luciola.campaign.journal import finished_calls, interrupted_calls
 from luciola.campaign.progress import all_calls
+from luciola.campaign.provenance import provenance
 from luciola.campaign.state import Campaign
 from luciola.campaign.summary import Findings, summary_of
 from luciola.campaign.usage import cpu_seconds
 from luciola.report import course
 from luciola.report.figures import png, svg
 from luciola.report.isomers import isomer_table
-from luciola.report.methods import Methods
-from luciola.report.page import Page
+from luciola.report.page import Page, Provenance
 from luciola.report.rounds import HEADINGS, summarise_rounds
 from luciola.report.scenes import Scene, gallery
 from luciola.report.stability import Stability
@@ -29,8 +26,8 @@ from luciola.report.tables import Table
 from luciola.report.trends import sweep_figures, sweep_table
 from luciola.store.atomic import write_atomically
 from luciola.store.extxyz import write_extxyz
-from luciola.store.hdf5 import kind_of, read_arrays
-from luciola.structures.frame import Frame
+from luciola.store.hdf5 import kind_of
+from luciola.structures.frame import RERANK, Frame
 from luciola.surrogates.models import KINDS
 
 _IN_GALLERY = 24
@@ -46,12 +43,13 @@ def report(campaign: Campaign) -> None:
     if (model := folder.latest_model()).exists() and kind_of(model) in KINDS:
         write_atomically(folder.result(FINAL_MODEL), model.read_bytes())
     found = [Findings(member, campaign, calls, seconds) for member in sweep.members(campaign)]
-    tables = [_report_formula(each) for each in found]
+    shared = provenance(campaign, found)
+    tables = [_report_formula(each, shared) for each in found]
     if campaign.settings.system.is_sweep:
-        _report_sweep(campaign, found, tables)
+        _report_sweep(campaign, found, tables, shared)
 
 
-def _report_formula(found: Findings) -> Table:
+def _report_formula(found: Findings, shared: Provenance) -> Table:
     campaign, settings = found.campaign, found.campaign.settings
     formula, cluster = settings.system.formula, campaign.cluster
     table = isomer_table(settings.name or formula, formula, cluster, found.isomers, found.reranked)
@@ -65,11 +63,15 @@ def _report_formula(found: Findings) -> Table:
     ]
     figures = {"progress": course.progress_figure(found.calls)} if found.minima else {}
     _write_structures(campaign, [found], found.labels, table)
-    _publish(campaign, [found], found.calls, found.summary(), table, scenes, figures, {}, [])
+    title = ": ".join(filter(None, [settings.name, campaign.folder.formula])) or formula
+    page = Page(title, found.summary(), table, scenes, shared)
+    _publish(campaign, page, [*found.calls, *found.own_second_calls], figures)
     return table
 
 
-def _report_sweep(campaign: Campaign, found: list[Findings], tables: list[Table]) -> None:
+def _report_sweep(
+    campaign: Campaign, found: list[Findings], tables: list[Table], shared: Provenance
+) -> None:
     calls, rows, scenes = found[0].everything, [], []
     for each, table in zip(found, tables, strict=True):
         lowest, summary = (table.rows or [{}])[0], each.summary()
@@ -108,8 +110,9 @@ def _report_sweep(campaign: Campaign, found: list[Findings], tables: list[Table]
     every = Table([row for each in tables for row in each.rows], {})
     _write_structures(campaign, found, campaign.labels(calls), every)
     write_atomically(campaign.folder.result("results/sweep.csv"), table.csv())
-    figures = sweep_figures(stability)
-    _publish(campaign, found, calls, summary, table, scenes, figures, more, findings)
+    title = campaign.settings.name or summary["formula"]
+    page = Page(title, summary, table, scenes, shared, more, findings)
+    _publish(campaign, page, [*calls, *found[0].second_calls], sweep_figures(stability))
 
 
 def _write_structures(
@@ -133,63 +136,24 @@ def _write_structures(
 
 
 def _publish(
-    campaign: Campaign,
-    found: Sequence[Findings],
-    calls: list[Frame],
-    summary: dict[str, Any],
-    table: Table,
-    scenes: list[Scene],
-    figures: dict[str, Figure],
-    tables: dict[str, Table],
-    findings: list[str],
+    campaign: Campaign, page: Page, calls: list[Frame], figures: dict[str, Figure]
 ) -> None:
-    """The figures, the page and the summary."""
-    folder, whole = campaign.folder, found[0].whole
-    images = _write_figures(campaign, figures | course.prediction_figures(calls), scenes)
-    failed = [c for each in found for cs in each.reranked.values() for c in cs if c and c.error]
-    tables = tables | {"Failures by cause": course.failure_table([*calls, *failed])}
-    if campaign is whole:
-        summary |= {
-            "interrupted_calls": interrupted_calls(folder),
-            "cpu_seconds": cpu_seconds(folder),
-        }
-        tables["CPU time by stage"] = course.time_table(summary["cpu_seconds"])
-    rounds = [dict(zip(HEADINGS, each.cells(), strict=True)) for each in summarise_rounds(calls)]
-    tables["Rounds"] = Table(rounds, {heading: (heading, "") for heading in HEADINGS})
-
-    versions = folder.record().get("versions", {"luciola": summary["version"]})
-    methods = Methods(whole.settings, whole.physics)
-    paragraph = methods.paragraph(
-        versions["luciola"],
-        len(found[0].everything),
-        sum(minimum.converged for each in found for minimum in each.minima),
-        _has_bands(folder.latest_model()),
-        {
-            name: json.loads(theory)
-            for name, theory in whole.second_theories.items()
-            if any(call.theory == theory for call in found[0].second_calls)
-        },
-    )
-    title = ": ".join(filter(None, [campaign.settings.name, folder.formula])) or summary["formula"]
-    settings = yaml.safe_dump(_shareable(whole.settings.model_dump()), sort_keys=False)
-    page = Page(
-        title,
-        summary,
-        table,
-        scenes,
-        tables,
-        paragraph,
-        methods.sources,
-        settings,
-        versions,
-        findings,
-    )
+    """The figures, the page and the summary. `calls` include the failed ones of second targets."""
+    folder, own = campaign.folder, [call for call in calls if call.purpose != RERANK]
+    images = _write_figures(campaign, figures | course.prediction_figures(own), page.scenes)
+    page.tables["Failures by cause"] = course.failure_table(calls)
+    if not folder.formula:
+        seconds = cpu_seconds(folder)
+        page.summary |= {"interrupted_calls": interrupted_calls(folder), "cpu_seconds": seconds}
+        page.tables["CPU time by stage"] = course.time_table(seconds)
+    rounds = [dict(zip(HEADINGS, each.cells(), strict=True)) for each in summarise_rounds(own)]
+    page.tables["Rounds"] = Table(rounds, {heading: (heading, "") for heading in HEADINGS})
     write_atomically(folder.result(RESULTS["report"]), page.render(images))
-    write_atomically(folder.result(RESULTS["summary"]), json.dumps(summary, indent=2) + "\n")
+    write_atomically(folder.result(RESULTS["summary"]), json.dumps(page.summary, indent=2) + "\n")
 
 
 def _write_figures(
-    campaign: Campaign, figures: dict[str, Figure], scenes: list[Scene]
+    campaign: Campaign, figures: dict[str, Figure], scenes: Sequence[Scene]
 ) -> dict[str, bytes]:
     """Returns the images for the page."""
     folder = campaign.folder.result("results/figures")
@@ -204,17 +168,3 @@ def _write_figures(
     if (landscape := campaign.folder.result(LANDSCAPE["figure"])).exists():
         images["landscape"] = landscape.read_bytes()
     return images
-
-
-def _has_bands(model: Path) -> bool:
-    is_gnn = model.exists() and kind_of(model) == "gnn"
-    return is_gnn and bool(read_arrays(model, "gnn")[1]["spec"].get("orbitals"))
-
-
-def _shareable(value: Any) -> Any:
-    """Settings for a page that gets passed on: files go by their names, without their folders."""
-    if isinstance(value, dict):
-        return {k: _shareable(v) for k, v in value.items() if k != "base_directory"}
-    if isinstance(value, list | tuple):
-        return [*map(_shareable, value)]
-    return value.name if isinstance(value, Path) else value

@@ -122,6 +122,10 @@ class Campaign:
     def second_theories(self) -> dict[str, str]:
         return self.recorded_seconds or {n: c.theory for n, c in self.second_targets.items()}
 
+    def second_target(self, theory: str) -> "Campaign | None":
+        names = (name for name, recorded in self.second_theories.items() if recorded == theory)
+        return next((self.second_targets[name] for name in names), None)
+
     @cached_property
     def cluster(self) -> Cluster:
         return replace(Cluster.from_settings(self.settings, self.substrate), span=self.target.span)

@@ -28,6 +28,11 @@ class Findings:
         return self.campaign.own(self.everything)
 
     @cached_property
+    def own_second_calls(self) -> list[Frame]:
+        key = self.campaign.cluster.numbers.tobytes()
+        return [call for call in self.second_calls if call.numbers.tobytes() == key]
+
+    @cached_property
     def labels(self) -> list[Frame]:
         return self.campaign.labels(self.calls)
 
@@ -56,9 +61,7 @@ class Findings:
         return (self.minima[0].energy - sum(atoms[z] for z in numbers)) / len(numbers)
 
     def summary(self) -> dict[str, Any]:
-        key = self.campaign.cluster.numbers.tobytes()
-        own = [call for call in self.second_calls if call.numbers.tobytes() == key]
-        return summary_of(self.campaign, self.calls, own) | {
+        return summary_of(self.campaign, self.calls, self.own_second_calls) | {
             "best_energy": self.minima[0].energy if self.minima else None,
             "best_converged": bool(self.minima and self.minima[0].converged),
             "best_binding_energy": self._binding_energy(),

@@ -14,7 +14,6 @@ import numpy as np
 from luciola.campaign import policy
 from luciola.campaign.plan import Action, Plan
 from luciola.campaign.state import Campaign
-from luciola.errors import LuciolaError
 from luciola.settings import Settings
 from luciola.settings.formulas import numbers_of
 from luciola.structures.cluster import Cluster
@@ -120,13 +119,7 @@ def _share(campaign: Campaign, calls: list[Frame]) -> int:
     spent.sort()
     while spent and spent[-1] > left // len(spent):
         left -= spent.pop()
-    share = left // len(spent) if spent else 0
-    if not calls and not share:
-        raise LuciolaError(
-            f"budget.target_calls: the sweep's references may take {reserve} calls, which leaves "
-            f"none for some of its {len(settings.system.formulas)} formulas"
-        )
-    return share
+    return left // len(spent) if spent else 0
 
 
 def _settings_of(settings: Settings, formula: str, share: int) -> Settings:
@@ -152,7 +145,8 @@ def _settings_of(settings: Settings, formula: str, share: int) -> Settings:
 def joined(campaign: Campaign, plans: dict[Campaign, Plan], calls: list[Frame], since: int) -> Plan:
     """The sweep's plan, from its members'."""
     settings, reason = campaign.settings, ""
-    if policy.keeps_failing(settings, calls, since):
+    working = any(not call.error for call in calls if call.round == calls[-1].round)
+    if not working and policy.keeps_failing(settings, calls, since):
         plans = {
             member: plan
             if policy.is_finished(member.settings, plan)

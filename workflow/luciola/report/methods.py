@@ -26,6 +26,7 @@ _SOURCES = {
     "hopping": ("D. J. Wales and J. P. K. Doye, J. Phys. Chem. A 101, 5111 (1997)", "10.1021/jp970984n"),
     "phases": ("K. Reuter and M. Scheffler, Phys. Rev. B 65, 035406 (2001)", "10.1103/PhysRevB.65.035406"),
 }  # fmt: skip
+_SCOUTING = "When the search stalled, every other round began afresh, with κ doubled."
 _PLAIN_VASP = {"PREC", "LREAL", "LASPH", "ISMEAR", "SIGMA", "ISPIN", "ISYM", "ENCUT", "DIPOL"}
 
 
@@ -61,7 +62,8 @@ class Methods:
             f"Energies and forces were computed with {self._target(self.physics)}.",
             f"{self._surrogate(bands)} was searched by {self._search()}, and candidates were "
             f"chosen by their lower confidence bound (κ = {settings.selection.exploration:g}).",
-            f"In all, {calls} energy and force evaluations were made.",
+            *[_SCOUTING] * (settings.surrogate.learn and not settings.search.keeps_agents),
+            f"In all, {calls} energy and force evaluations were made, failed ones included.",
         ]
         if verified:
             probed = ", and probed for downward curvature" * bool(settings.verification.probes)
@@ -84,6 +86,8 @@ class Methods:
                 f"Surface free energies are relative to the clean slab and reservoirs of "
                 f"{reservoirs}{self._cite('phases')}, without vibrational terms."
             )
+        if given := ", ".join(f"{name} ({e:g} eV)" for name, e in settings.references.items()):
+            sentences.append(f"These reference energies were given, not computed: {given}.")
         return " ".join(sentences)
 
     def _target(self, physics: Mapping[str, Any]) -> str:

@@ -24,17 +24,24 @@ _CAPTIONS = {
 }
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What all pages of a campaign say alike."""
+
+    methods: str
+    sources: Sequence[tuple[str, str]]
+    settings: str
+    versions: Mapping[str, str]
+
+
 @dataclass
 class Page:
     title: str
     summary: dict[str, Any]
     isomers: Table  # of a sweep, its formulas
     scenes: Sequence[Scene]
-    tables: dict[str, Table]  # by heading
-    methods: str
-    sources: Sequence[tuple[str, str]]
-    settings: str
-    versions: Mapping[str, str]
+    provenance: Provenance
+    tables: dict[str, Table] = field(default_factory=dict)  # by heading
     findings: list[str] = field(default_factory=list)
 
     def render(self, images: Mapping[str, bytes]) -> str:
@@ -55,4 +62,6 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        return templates.get_template("page.html").render(vars(self), figures=figures)
+        return templates.get_template("page.html").render(
+            vars(self) | vars(self.provenance), figures=figures
+        )

@@ -1,10 +1,12 @@
 """Running, watching and killing the real command; and whole campaigns without it."""
 
+import csv
 import json
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -73,3 +75,8 @@ def order(folder, flag):
     """Leave an order for `factories.Scripted`."""
     (folder / "control").mkdir(exist_ok=True)
     (folder / "control" / flag).touch()
+
+
+def rows_of(path):
+    with Path(path).open(newline="") as stream:
+        return list(csv.DictReader(stream))

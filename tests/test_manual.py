@@ -1,6 +1,5 @@
 """The manual's examples and links."""
 
-import csv
 import os
 import re
 import shlex
@@ -13,7 +12,7 @@ import yaml
 from helpers import ROOT
 from luciola.cli import _parser
 from luciola.settings import parse_settings
-from running import run
+from running import rows_of, run
 
 PAGES = [ROOT / "README.md", ROOT / "config/README.md", *sorted(ROOT.glob("docs/*.md"))]
 LEAST = {"system": {"formula": "Cu5"}, "target": {"calculator": "emt"}}
@@ -32,9 +31,9 @@ def test_the_tutorial_does_what_it_says(tmp_path, monkeypatch):
             Path(text.split()[1]).write_text(text)
         else:
             run({"sh": ["bash", "-ec", text], "python": [sys.executable, "-c", text]}[language])
-    lowest = next(csv.DictReader(Path("copper/campaign/results/isomers.csv").open()))
+    lowest = rows_of("copper/campaign/results/isomers.csv")[0]
     assert (lowest["point_group"], lowest["converged"]) == ("D5h", "True") and lowest["xTB: rank"]
-    rows = list(csv.DictReader(Path("sizes/results/sweep.csv").open()))
+    rows = rows_of("sizes/results/sweep.csv")
     assert [bool(row["second_difference_Cu"]) for row in rows] == [False, True, False]
     assert all(float(row["binding_energy"]) < 0 for row in rows)
 

@@ -1,7 +1,5 @@
 """The best isomers under second targets."""
 
-import csv
-
 import ase.io
 import pytest
 from tblite.ase import TBLite
@@ -9,12 +7,12 @@ from tblite.ase import TBLite
 from helpers import calls_begun, campaign_in, small_config
 from luciola.campaign.checks import check
 from luciola.errors import LuciolaError
-from running import command, finished, order, run, summary_of
+from running import command, finished, order, rows_of, run, summary_of
 from vasp_site import vasp_config
 
 
 def table(results):
-    return list(csv.DictReader((results / "isomers.csv").open()))
+    return rows_of(results / "isomers.csv")
 
 
 def test_a_finished_campaign_is_ranked_again_and_a_failure_is_tried_again(tmp_path):

@@ -1,6 +1,5 @@
 """Sweeps: their formulas, budgets and references, and what is concluded from them."""
 
-import csv
 import json
 import math
 from collections import Counter
@@ -28,7 +27,7 @@ from luciola.settings import parse_settings
 from luciola.settings.system import System
 from luciola.structures.generation import initial_structures
 from luciola.targets.base import Run
-from running import command, finished, killed_afterwards, order, run, summary_of, wait_for
+from running import command, finished, killed_afterwards, order, rows_of, run, summary_of, wait_for
 from vasp_site import vasp_config
 
 SLAB = {"element": "Cu", "facet": 111, "layers": 2, "supercell": [2, 2]}
@@ -92,7 +91,7 @@ def test_a_sweep_resumes_grows_and_repeats_nothing(tmp_path):
     calls = {f: row["target_calls"] for f, row in second["formulas"].items()}
     assert calls.pop("Cu4") == second["target_calls"] - first["target_calls"]
     assert calls == {f: row["target_calls"] for f, row in first["formulas"].items()}
-    rows = {row["formula"]: row for row in csv.DictReader((results / "sweep.csv").open())}
+    rows = {row["formula"]: row for row in rows_of(results / "sweep.csv")}
     energy = {
         n: ase.io.read(results / f"Cu{n}/minima.extxyz", 0).calc.results["energy"]
         for n in (4, 5, 6)

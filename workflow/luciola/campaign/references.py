@@ -27,7 +27,7 @@ def _structures(campaign: Campaign, reference: Reference) -> list[Frame]:
     if reference.kind == ATOM:
         return [isolated_atom(z)]
     if reference.kind == MOLECULE:
-        positions = np.array([[0, 0, 0], [0, 0, 1.9 * covalent_radii[z]]])
+        positions = np.array([[0, 0, 0], [0, 0, max(1.9 * covalent_radii[z], 0.75)]])
         return [Frame(np.array([z, z]), positions, purpose=MOLECULE)]
     if reference.kind == SLAB:
         assert campaign.substrate

@@ -29,6 +29,7 @@ from luciola.structures.identity import distinct
 from luciola.surrogates.models import KINDS, Model, load_model
 
 _MOST_CANDIDATES = 600  # twice the largest batch, and some
+_TO_THE_BOTTOM = 0.001, 250  # eV/Å and steps: a weak saddle point is left only slowly
 
 
 def search(campaign: Campaign, index: int) -> None:
@@ -213,9 +214,17 @@ class _Round:
         near = np.linalg.norm(relaxed - labelled, axis=2).max(1) < 0.15 * cluster.bond
         near &= [cluster.is_intact(positions) for positions in relaxed]
         starts = np.where(near[:, None, None], relaxed, labelled)
+        # A symmetric label is often a saddle point, from which the target would take dozens of
+        # calls to reach a minimum that is known. A harder shake shows that on the surrogate.
+        basins = starts.copy()
+        if self.model.has_forces and len(ends) > 1:
+            shaken = cluster.shaken(starts[1:], 0.02, self.rng)
+            fallen = relax_population(cluster, self.model, shaken, _TO_THE_BOTTOM).positions
+            intact = np.flatnonzero([cluster.is_intact(positions) for positions in fallen])
+            basins[1 + intact] = fallen[intact]
         frames = [
             cluster.frame(starts[i], purpose="verify", parent=ends[i].relaxation)
-            for i in still_to_verify(cluster, self.labels, ends, starts, count)
+            for i in still_to_verify(cluster, self.labels, ends, basins, count)
         ]
         hessians = [hessian(cluster, self.model, frame.positions) for frame in frames]
         return {**to_tables(frames), "hessians": np.array(hessians)}

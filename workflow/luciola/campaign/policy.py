@@ -64,7 +64,9 @@ def keeps_failing(settings: Settings, calls: Sequence[Frame], since: int) -> boo
     most = settings.budget.failures_in_a_row
     # A job that has labels too shows that the target works.
     working = {call.relaxation for call in calls if not call.error}
-    return sum(call.relaxation not in working for call in calls[since:][-most:]) == most
+    streak = sum(call.relaxation not in working for call in calls[since:][-most:]) == most
+    # So does a large round, whatever became of its last few structures.
+    return streak and all(call.error for call in calls if call.round == calls[-1].round)
 
 
 def search_calls_left(settings: Settings, used: int, since: int) -> int:

@@ -145,8 +145,7 @@ def _settings_of(settings: Settings, formula: str, share: int) -> Settings:
 def joined(campaign: Campaign, plans: dict[Campaign, Plan], calls: list[Frame], since: int) -> Plan:
     """The sweep's plan, from its members'."""
     settings, reason = campaign.settings, ""
-    working = any(not call.error for call in calls if call.round == calls[-1].round)
-    if not working and policy.keeps_failing(settings, calls, since):
+    if policy.keeps_failing(settings, calls, since):
         plans = {
             member: plan
             if policy.is_finished(member.settings, plan)

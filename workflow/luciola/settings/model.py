@@ -168,7 +168,7 @@ class Budget(Section):
     search_rounds: int | None = Field(None, ge=0)
     """Stop searching after this many rounds of structures from the surrogate."""
     failures_in_a_row: int = Field(8, ge=1)
-    """End the run with an error after this many failed calls in a row."""
+    """End the run with an error after this many failed calls in a row, and a whole round."""
 
 
 class Landscape(Section):

@@ -17,7 +17,9 @@ from luciola.launcher.starter import templates
 from luciola.settings import load_settings
 from running import run
 
-QUICK = "search: {agents: 6, generations: 1}\nverification: {isomers: 0}\n"
+QUICK = (
+    "search: {agents: 6, generations: 1}\nverification: {isomers: 0}\nlandscape: {structures: 0}"
+)
 
 
 def installed(folder, source):
@@ -51,10 +53,8 @@ def test_an_installed_luciola_runs_what_init_writes(tmp_path, monkeypatch, sourc
 
     advice = run(["luciola", "init", "--directory", "my $(touch x) 'site'"]).splitlines()[1]
     config = tmp_path / shlex.split(advice)[2]
-    config.write_text(config.read_text().replace("Au11", "Au5").replace("100", "6") + QUICK)
-    if source == "git":
-        config.write_text(config.read_text() + "landscape: {structures: 0}")
-    assert "after 6 target calls" in run(["bash", "-c", advice + " --cores 1"])
+    config.write_text(config.read_text().replace("Au11", "Au5").replace("100", "3") + QUICK)
+    assert "after 3 target calls" in run(["bash", "-c", advice + " --cores 1"])
     assert "<canvas" in (config.parent / "campaign/results/report.html").read_text()
     assert not [*tmp_path.glob("x")]
 

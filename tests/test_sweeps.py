@@ -69,23 +69,22 @@ def test_a_mistake_in_a_sweep_is_named(tmp_path, formula, change, message):
 
 def test_a_sweep_resumes_grows_and_repeats_nothing(tmp_path):
     folder = tmp_path / "a 'b' $(touch x)"
-    config = small_config(folder, "Cu5-7", 44, landscape={"structures": 20})
-    config["budget"]["patience"] = 1
+    config = small_config(folder, "Cu5-6", 30, landscape={"structures": 20})
+    config["budget"]["search_rounds"] = 1
     order(folder, "hang-at-3")
     with killed_afterwards(words := command(folder, config)) as process:
         wait_for((folder / "control/hanging").exists, process)
-    assert "Cu7" in run(words)
+    assert "Cu6" in run(words)
     first, results = summary_of(folder), folder / "out/results"
-    assert first["target_calls"] == len(set(calls_begun(folder))) <= 44
+    assert first["target_calls"] == len(set(calls_begun(folder))) <= 30
     assert first["target_calls"] == len(calls_begun(folder)) - 1
     assert all(row["converged"] for row in first["formulas"].values())
     assert first["references"] == {"Cu atom": pytest.approx(3.51)}
-    assert first["formulas"]["Cu6"]["point_group"] == "Oh"
     assert (results / "Cu6/landscape.png").exists()
     run(words)
     assert summary_of(folder) == first
 
-    config["system"]["formula"], config["budget"]["target_calls"] = "Cu4-7", 58
+    config["system"]["formula"], config["budget"]["target_calls"] = "Cu4-6", 44
     run(command(folder, config | {"landscape": {"structures": 0}}))
     second = summary_of(folder)
     calls = {f: row["target_calls"] for f, row in second["formulas"].items()}

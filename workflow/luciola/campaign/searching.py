@@ -206,6 +206,8 @@ class _Round:
 
     def verification_starts(self) -> dict[str, Array]:
         cluster, count = self.campaign.cluster, self.campaign.settings.verification.isomers
+        if not count:
+            return {**to_tables([]), "hessians": np.zeros(0)}
         ends = end_points(self.labels)[: 12 + 4 * count]
         labelled = np.array([end.positions for end in ends])
         shaken = cluster.shaken(labelled, 0.003, self.rng)
@@ -214,17 +216,24 @@ class _Round:
         near = np.linalg.norm(relaxed - labelled, axis=2).max(1) < 0.15 * cluster.bond
         near &= [cluster.is_intact(positions) for positions in relaxed]
         starts = np.where(near[:, None, None], relaxed, labelled)
-        # A symmetric label is often a saddle point, from which the target would take dozens of
-        # calls to reach a minimum that is known. A harder shake shows that on the surrogate.
-        basins = starts.copy()
-        if self.model.has_forces and len(ends) > 1:
-            shaken = cluster.shaken(starts[1:], 0.02, self.rng)
-            fallen = relax_population(cluster, self.model, shaken, _TO_THE_BOTTOM).positions
-            intact = np.flatnonzero([cluster.is_intact(positions) for positions in fallen])
-            basins[1 + intact] = fallen[intact]
+        waiting = still_to_verify(cluster, self.labels, ends, starts, count)
+        if self.model.has_forces and max(waiting, default=0):
+            waiting = still_to_verify(cluster, self.labels, ends, self._basins(starts), count)
         frames = [
-            cluster.frame(starts[i], purpose="verify", parent=ends[i].relaxation)
-            for i in still_to_verify(cluster, self.labels, ends, basins, count)
+            cluster.frame(starts[i], purpose="verify", parent=ends[i].relaxation) for i in waiting
         ]
         hessians = [hessian(cluster, self.model, frame.positions) for frame in frames]
         return {**to_tables(frames), "hessians": np.array(hessians)}
+
+    def _basins(self, starts: Array) -> Array:
+        """Where all but the lowest fall to on the surrogate, if they are shaken hard.
+
+        A symmetric label is often a saddle point, from which the target would take dozens of calls
+        to reach a minimum that is known.
+        """
+        cluster, basins = self.campaign.cluster, starts.copy()
+        shaken = cluster.shaken(starts[1:], 0.02, self.rng)
+        fallen = relax_population(cluster, self.model, shaken, _TO_THE_BOTTOM).positions
+        intact = np.flatnonzero([cluster.is_intact(positions) for positions in fallen])
+        basins[1 + intact] = fallen[intact]
+        return basins

@@ -102,6 +102,10 @@ def _report_sweep(
         findings.append(f"More stable than their neighbours: {', '.join(stability.magic)}.")
     if phases := [name or "the clean surface" for name in stability.phases]:
         findings.append(f"Stable from {stability.open_symbol}-poor to rich: {', '.join(phases)}.")
+    if rough := [formula for formula, row in summary["formulas"].items() if not row["converged"]]:
+        findings.append(
+            f"These have no verified minimum, so trends may change: {', '.join(rough)}."
+        )
     if missing := [name for name, energy in known.items() if energy is None]:
         findings.append(
             f"These references are missing, and all that needs them: {', '.join(missing)}."

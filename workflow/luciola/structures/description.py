@@ -12,15 +12,12 @@ _FLAT = 0.05  # bond lengths, root mean square
 
 
 def point_group(cluster: Cluster, positions: Array) -> str:
-    """In Schoenflies' notation. On a substrate it is that of the whole slab's upper side."""
+    """In Schoenflies' notation. On a substrate it is that of the whole slab."""
     tolerance = _TOLERANCE * cluster.bond
     if slab := cluster.substrate:
         import spglib
 
-        spglib.error.OLD_ERROR_HANDLING = False
-        cell = np.vstack([slab.plane.basis, (3 * slab.thickness + 60) * slab.normal])
-        atoms: Any = (cell, positions @ np.linalg.inv(cell), cluster.numbers)
-        found: Any = spglib.get_symmetry_dataset(atoms, tolerance)
+        found = slab.space_group(cluster.numbers, positions, tolerance)
         kind: Any = spglib.get_spacegroup_type(found.hall_number)
         return kind.pointgroup_schoenflies
     from pymatgen.core import Molecule

@@ -89,18 +89,26 @@ class Substrate:
         """[atoms] of bool: those that say where the slab is. They are the fixed ones, if any."""
         return self.fixed if self.fixed.any() else ~self.fixed
 
-    @cached_property
-    def symmetries(self) -> tuple[Array, Array]:
-        """[n, 3, 3] and [n, 3]: `x @ rotation + shift` keeps the anchor, and which side is up."""
+    def space_group(self, numbers: Array, positions: Array, tolerance: float) -> Any:
+        """spglib's dataset for atoms of this slab or on it, in the cell `upright`."""
         import spglib
 
         spglib.error.OLD_ERROR_HANDLING = False
-        # Upright and tall, so that neither a tilted cell nor the vacuum hides or adds a symmetry.
-        cell = np.vstack([self.plane.basis, (3 * self.thickness + 20) * self.normal])
-        inverse = np.linalg.inv(cell)
-        atoms = (cell, self.positions[self.anchor] @ inverse, self.numbers[self.anchor])
-        found: Any = spglib.get_symmetry(atoms, _SYMMETRY_TOLERANCE)  # type: ignore[arg-type]
-        upright = found["rotations"][:, 2, 2] == 1
-        return inverse @ found["rotations"][upright].mT @ cell, found["translations"][
-            upright
+        atoms: Any = (self.upright, positions @ np.linalg.inv(self.upright), numbers)
+        return spglib.get_symmetry_dataset(atoms, tolerance)
+
+    @cached_property
+    def upright(self) -> Array:
+        """A tall cell, so that neither a tilt nor the vacuum hides or adds a symmetry."""
+        height = 3 * (self.thickness + self.vacuum)
+        return np.vstack([self.plane.basis, height * self.normal])
+
+    @cached_property
+    def symmetries(self) -> tuple[Array, Array]:
+        """[n, 3, 3] and [n, 3]: `x @ rotation + shift` keeps the anchor, and which side is up."""
+        cell, anchor = self.upright, self.anchor
+        found = self.space_group(self.numbers[anchor], self.positions[anchor], _SYMMETRY_TOLERANCE)
+        kept = found.rotations[:, 2, 2] == 1
+        return np.linalg.inv(cell) @ found.rotations[kept].mT @ cell, found.translations[
+            kept
         ] @ cell

@@ -101,7 +101,7 @@ def test_a_running_sweep_has_a_page_at_every_stage(tmp_path, page):
         assert page.locator(".unfinished").is_visible()
         next(rounds(campaign))
     assert page.locator("canvas").count() == 3
-    page.click("text=Cu5")
+    page.get_by_role("link", name="Cu5").click()
     assert "No structure has a label yet" in page.inner_text("body")
 
 

@@ -67,7 +67,8 @@ def _first_plan(campaign: Campaign, random: bool) -> Plan:
 def select(campaign: Campaign, index: int) -> None:
     """Plan round `index` from the candidates of the round before."""
     members, last = sweep.members(campaign), campaign.plan(index - 1)
-    plans, calls = {m: _next_plan(m, index) for m in members}, campaign.calls(index - 1)
+    calls = campaign.calls(index - 1)
+    plans = {member: _next_plan(member, index, member.own(calls)) for member in members}
     resumed = last.action == "stop"
     if campaign.settings.system.is_sweep:
         plan = sweep.joined(campaign, plans, calls, len(calls) if resumed else last.since)
@@ -96,12 +97,12 @@ def select(campaign: Campaign, index: int) -> None:
             member.folder.path(pattern, index - 3).unlink(missing_ok=True)
 
 
-def _next_plan(campaign: Campaign, index: int) -> Plan:
+def _next_plan(campaign: Campaign, index: int, calls: list[Frame]) -> Plan:
     settings, path = campaign.settings, campaign.folder.path(CANDIDATES, index - 1)
     if not path.exists():  # a sweep's formula that rests, or that has only just been added
         last = campaign.plan(index - 1)
         return last if campaign.rests(index - 1) else Plan("search", since=last.since, steps=0)
-    calls, (arrays, outlook) = campaign.calls(index - 1), read_arrays(path, "candidates")
+    arrays, outlook = read_arrays(path, "candidates")
     plan, candidates = Plan(**outlook, calls_before=len(calls)), from_tables(arrays)
     if candidates and candidates[0].purpose in SAMPLED:
         steps = settings.sampling.relax_steps
@@ -120,7 +121,7 @@ def _next_plan(campaign: Campaign, index: int) -> Plan:
             policy.exploration(settings, index - 1, calls),
             campaign.rng(index, "select"),
         )
-        frames = [_with_true_prediction(campaign, frame, calls, index) for frame in frames]
+        frames = _with_true_predictions(campaign, frames, calls, index)
         allotment = policy.search_allotment(settings, len(calls), len(frames), steps)
         return replace(plan, frames=frames, allotment=allotment, steps=steps)
     if plan.action == "verify":
@@ -130,15 +131,18 @@ def _next_plan(campaign: Campaign, index: int) -> Plan:
     return plan
 
 
-def _with_true_prediction(
-    campaign: Campaign, frame: Frame, calls: list[Frame], index: int
-) -> Frame:
+def _with_true_predictions(
+    campaign: Campaign, frames: list[Frame], calls: list[Frame], index: int
+) -> list[Frame]:
     """Without one for a random structure, or if the model has another method's zero of energy."""
     own = any(f.purpose == OWN for f in campaign.data) or any(not call.error for call in calls)
     informed = own or not campaign.settings.surrogate.learn or campaign.neighbours(index - 1)
-    if frame.purpose != "initial" and informed:
-        return frame
-    return replace(frame, predicted=np.nan, uncertainty=np.nan)
+    return [
+        f
+        if informed and f.purpose != "initial"
+        else replace(f, predicted=np.nan, uncertainty=np.nan)
+        for f in frames
+    ]
 
 
 def _publish(campaign: Campaign, index: int, plan: Plan) -> None:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from luciola.campaign import references, sweep
 from luciola.campaign.folder import FINAL_MODEL, LANDSCAPE, RESULTS
 from luciola.campaign.journal import finished_calls, interrupted_calls
-from luciola.campaign.progress import all_calls
+from luciola.campaign.progress import all_calls, stop_reason
 from luciola.campaign.provenance import provenance
 from luciola.campaign.state import Campaign
 from luciola.campaign.summary import Findings, summary_of
@@ -22,7 +22,7 @@ from luciola.report.page import Page, Provenance
 from luciola.report.rounds import HEADINGS, summarise_rounds
 from luciola.report.scenes import Scene, gallery
 from luciola.report.stability import Stability
-from luciola.report.tables import Table
+from luciola.report.tables import Row, Table
 from luciola.report.trends import sweep_figures, sweep_table
 from luciola.store.atomic import write_atomically
 from luciola.store.extxyz import write_extxyz
@@ -72,12 +72,14 @@ def _report_formula(found: Findings, shared: Provenance) -> Table:
 def _report_sweep(
     campaign: Campaign, found: list[Findings], tables: list[Table], shared: Provenance
 ) -> None:
-    calls, rows, scenes = found[0].everything, [], []
+    calls, rows, scenes = found[0].everything, list[Row](), []
     for each, table in zip(found, tables, strict=True):
-        lowest, summary = (table.rows or [{}])[0], each.summary()
-        row = {"campaign": campaign.settings.name, "formula": summary["formula"]}
+        lowest = (table.rows or [{}])[0]
+        row: Row = {"campaign": campaign.settings.name, "formula": each.campaign.folder.formula}
         row |= {key: lowest.get(key) for key in ("energy", "point_group", "planar", "converged")}
-        rows.append(row | {key: summary[key] for key in ("target_calls", "stop_reason")})
+        rows.append(
+            row | {"target_calls": len(each.calls), "stop_reason": stop_reason(each.campaign)}
+        )
         for isomer in each.isomers[:1]:
             caption = f"{row['formula']}, {row['point_group']}"
             scenes.append(Scene.of(caption, each.campaign.cluster, isomer.positions))
@@ -85,7 +87,7 @@ def _report_sweep(
     known, slab = references.energies(campaign, calls), campaign.substrate
     stability = Stability(campaign.settings.system, energies, known, slab.area if slab else None)
     table = sweep_table(stability, rows)
-    summary = summary_of(campaign, calls, found[0].second_calls) | {
+    summary: Row = summary_of(campaign, calls, found[0].second_calls) | {
         "formulas": {
             row["formula"]: {
                 key: None if isinstance(value, float) and math.isinf(value) else value

@@ -5,8 +5,8 @@ Each is a `Member`, which the steps treat like a campaign of its own.
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from statistics import mode
 
 import numpy as np
@@ -24,23 +24,11 @@ _UNBEGUN = Plan("search", steps=0)
 _TEACHERS = 4  # formulas beyond which more do not shorten the default patience
 
 
-@dataclass
 class _Shared:
     """Reads each file once for all members."""
 
-    campaign: Campaign
-    _plans: dict[int, Plan] = field(default_factory=dict)
-    _calls: dict[int, list[Frame]] = field(default_factory=dict)
-
-    def plan(self, index: int) -> Plan:
-        if index not in self._plans:
-            self._plans[index] = self.campaign.plan(index)
-        return self._plans[index]
-
-    def calls(self, through: int) -> list[Frame]:
-        if through not in self._calls:
-            self._calls[through] = self.campaign.calls(through)
-        return self._calls[through]
+    def __init__(self, campaign: Campaign) -> None:
+        self.campaign, self.plan, self.calls = campaign, cache(campaign.plan), cache(campaign.calls)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -6,9 +5,8 @@ READY := .venv/ready
 
 install: $(READY)
 
-$(READY): requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Luciola needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+$(READY): requirements.txt pyproject.toml .python-version
+	@PYTHON="$(PYTHON)" sh tools/make-venv
 	$(BIN)/pip install --quiet --requirement requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
@@ -35,6 +33,8 @@ format: $(READY)
 docs: $(READY)
 	$(BIN)/python -c 'from luciola.settings.reference import *; print(reference_page(), end="")' > docs/settings.md
 
+# Torch names its own CUDA libraries, which exist only for Linux.
 pin: $(READY)
-	sed -i.old '2,$$d' requirements.txt && rm requirements.txt.old
-	$(BIN)/pip freeze --exclude-editable | sed -e 's/+cpu$$//' -e '/^xgboost-cpu/s/$$/; sys_platform != "darwin"/' >> requirements.txt
+	echo '# Exact versions for `make demo`, `make test` and CI. Renew with `make pin`.' > requirements.txt
+	$(BIN)/pip freeze --exclude-editable | sed -E -e '/^(nvidia-|cuda-|triton=)/d' -e 's/\+cpu$$//' \
+		-e '/^xgboost-cpu/s/$$/; sys_platform != "darwin"/' >> requirements.txt

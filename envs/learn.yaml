@@ -1,16 +1,18 @@
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11
-  - ase>=3.25
-  - h5py>=3.11
-  - matplotlib-base>=3.8
-  - numpy>=2
-  - psutil>=6
-  - pydantic>=2.9
-  - pyyaml>=6
-  - scipy>=1.14
-  - spglib>=2.7
-  - e3nn>=0.5
-  - pytorch>=2.6
-  - mpi4py
+  - python=3.14
+  - mpi4py>=4.1  # with an MPI library
+  - pip
+  - pip:
+      - ase>=3.30
+      - e3nn>=0.6
+      - h5py>=3.16
+      - matplotlib>=3.11
+      - numpy>=2.6
+      - psutil>=7.2
+      - pydantic>=2.14
+      - pyyaml>=6.0
+      - scipy>=1.18
+      - spglib>=2.8
+      - torch>=2.16

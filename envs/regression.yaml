@@ -1,21 +1,24 @@
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11
-  - ase>=3.25
-  - h5py>=3.11
-  - matplotlib-base>=3.8
-  - numpy>=2
-  - psutil>=6
-  - pydantic>=2.9
-  - pyyaml>=6
-  - scipy>=1.14
-  - spglib>=2.7
-  - e3nn>=0.5
-  - pytorch>=2.6
-  - mpi4py
-  - lightgbm>=4
-  - pymatgen>=2025
-  - ripser>=0.6
-  - scikit-learn>=1.5
-  - py-xgboost-cpu>=2
+  - python=3.14
+  - mpi4py>=4.1  # with an MPI library
+  - pip
+  - pip:
+      - ase>=3.30
+      - e3nn>=0.6
+      - h5py>=3.16
+      - lightgbm>=4.7
+      - matplotlib>=3.11
+      - numpy>=2.6
+      - psutil>=7.2
+      - pydantic>=2.14
+      - pymatgen>=2026.10.24
+      - pyyaml>=6.0
+      - ripser>=0.7
+      - scikit-learn>=1.10
+      - scipy>=1.18
+      - spglib>=2.8
+      - torch>=2.16
+      - xgboost-cpu>=3.4; sys_platform != "darwin"
+      - xgboost>=3.5; sys_platform == "darwin"

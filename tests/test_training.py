@@ -105,7 +105,9 @@ def test_a_killed_training_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         nara(30, path=tmp_path / "training.h5")
     resumed = nara(30, path=tmp_path / "training.h5")
-    assert all(map(torch.equal, resumed.state_dict().values(), whole.state_dict().values()))
+    assert all(
+        map(torch.equal, resumed.state_dict().values(), whole.state_dict().values(), strict=True)
+    )
     assert len(losses) == 30 + 2 + 1  # steps, validations, and the one that died
 
 

@@ -21,7 +21,7 @@ def _init(args: argparse.Namespace) -> None:
     print(starter.init(args.template, args.directory))
 
 
-def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple["Campaign", "Profile"]:
+def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple[Campaign, Profile]:
     from luciola.campaign.checks import check
     from luciola.campaign.folder import Folder
     from luciola.campaign.state import Campaign
@@ -42,7 +42,7 @@ def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple["Campaign", "Pro
     return campaign, profile
 
 
-def _launch(args: argparse.Namespace, *targets: str) -> "Campaign | None":
+def _launch(args: argparse.Namespace, *targets: str) -> Campaign | None:
     """Run the workflow to its end; None if Snakemake only answered a question."""
     from luciola.launcher.run import Launch, is_question
 

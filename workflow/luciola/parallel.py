@@ -6,15 +6,12 @@ Every rank runs the same program on the same data, and computes its share inside
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from luciola.errors import LuciolaError
 
 RANKS = "LUCIOLA_RANKS"  # environment: how many ranks the job was given
 LAUNCHER = "LUCIOLA_LAUNCHER"  # environment: the words that start a program on them
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @cache
@@ -39,7 +36,9 @@ def is_root() -> bool:
     return _world() is None or _world().rank == 0
 
 
-def spread(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+def spread[Item, Result](
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
+) -> list[Result]:
     """`work(items)`, with one result for each item, on every rank.
 
     The outcome is the same on any number of ranks if no item's result depends on the others.

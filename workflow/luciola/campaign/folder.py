@@ -72,7 +72,7 @@ class Folder:
         try:
             record = json.loads(self.settings.read_bytes())
             version, _ = record["format_version"], record["physics"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise LuciolaError(f"{self.settings} is not Luciola's; use another directory") from None
         require_known_version(version, self.settings)
         return record

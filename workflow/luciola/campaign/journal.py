@@ -51,7 +51,7 @@ def interrupted_calls(folder: Folder) -> int:
 @contextmanager
 def open_journal(
     campaign: Campaign, request: Frame, allotment: int, lost: str = ""
-) -> Iterator["Journal"]:
+) -> Iterator[Journal]:
     """Waits for any earlier attempt that is still alive, and takes the next folder."""
     driver, folder = (
         holder(campaign.folder.drivers),

@@ -28,11 +28,11 @@ class Plan:
     frames: list[Frame] = field(default_factory=list)  # the structures to label
     hessians: Array = field(default_factory=lambda: np.zeros(0))  # for each, to verify
     per_job: int = 1  # structures
-    parts: dict[str, "Plan"] = field(default_factory=dict)  # formulas, references, re-rankings
+    parts: dict[str, Plan] = field(default_factory=dict)  # formulas, references, re-rankings
     unfinished: bool = False  # a stop that leaves failed references or re-rankings to the next run
 
     @property
-    def jobs(self) -> list[tuple["Plan", range]]:
+    def jobs(self) -> list[tuple[Plan, range]]:
         """For each label job, the plan that it belongs to and the indices of its structures."""
         indices = range(len(self.frames))
         own = [(self, indices[first : first + self.per_job]) for first in indices[:: self.per_job]]
@@ -52,11 +52,11 @@ class Plan:
         return arrays, meta
 
     @classmethod
-    def load(cls, path: Path) -> "Plan":
+    def load(cls, path: Path) -> Plan:
         return cls._from_flat(*read_arrays(path, "plan"), "")
 
     @classmethod
-    def _from_flat(cls, arrays: dict[str, Array], meta: dict[str, Any], prefix: str) -> "Plan":
+    def _from_flat(cls, arrays: dict[str, Array], meta: dict[str, Any], prefix: str) -> Plan:
         own = {name: arrays[prefix + name] for name in ("frames", "atoms", "hessians")}
         parts = {
             name: cls._from_flat(arrays, part, f"{number} ")

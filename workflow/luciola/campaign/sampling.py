@@ -29,7 +29,7 @@ def _mended(cluster: Cluster, batch: Array, rng: np.random.Generator) -> Array:
         unfit = np.array([not cluster.is_intact(positions) for positions in batch])
         if not unfit.any():
             break
-        batch[unfit] = lattice_starts(cluster, unfit.sum(), rng)
+        batch[unfit] = lattice_starts(cluster, int(unfit.sum()), rng)
     return batch
 
 

@@ -84,7 +84,7 @@ class Campaign:
         return self.substrate.record() if self.substrate else None
 
     @cached_property
-    def earlier(self) -> "Earlier":
+    def earlier(self) -> Earlier:
         """The user's data, read from their files."""
         from luciola.campaign.earlier import read_earlier
 
@@ -109,7 +109,7 @@ class Campaign:
         return read_seeds(self.settings, self.cluster)
 
     @cached_property
-    def second_targets(self) -> dict[str, "Campaign"]:
+    def second_targets(self) -> dict[str, Campaign]:
         """This campaign under each target of `rerank`."""
         return {
             second.name: Campaign(
@@ -122,7 +122,7 @@ class Campaign:
     def second_theories(self) -> dict[str, str]:
         return self.recorded_seconds or {n: c.theory for n, c in self.second_targets.items()}
 
-    def second_target(self, theory: str) -> "Campaign | None":
+    def second_target(self, theory: str) -> Campaign | None:
         names = (name for name, recorded in self.second_theories.items() if recorded == theory)
         return next((self.second_targets[name] for name in names), None)
 

@@ -50,7 +50,7 @@ def run_files(campaign: Campaign) -> dict[tuple[str, int], str]:
     }
 
 
-def contender(campaign: Campaign, algorithm: str) -> "Searcher":
+def contender(campaign: Campaign, algorithm: str) -> Searcher:
     from luciola.search.algorithms import make_searcher
     from luciola.search.population import THOROUGH
     from luciola.surrogates.models import load_model

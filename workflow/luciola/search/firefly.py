@@ -114,5 +114,5 @@ class Scouts(Firefly):
     def best(self, population: Population, count: int) -> Population:
         assert self.labelled
         ranked = super().best(population, len(population))
-        is_open = map(self.labelled.leaves_open, ranked.positions, ranked.energies)
+        is_open = map(self.labelled.leaves_open, ranked.positions, ranked.energies, strict=False)
         return ranked[[*islice(compress(range(len(ranked)), is_open), count)]]

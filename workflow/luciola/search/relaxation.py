@@ -22,13 +22,13 @@ class Relaxed:
     converged: Tensor  # [structures]
     evaluations: int  # force calls, summed over the structures
 
-    def cpu(self) -> "Relaxed":
+    def cpu(self) -> Relaxed:
         tensors = (self.positions, self.energies, self.converged)
         positions, energies, converged = (tensor.cpu() for tensor in tensors)
         return Relaxed(positions, energies, converged, self.evaluations)
 
     @staticmethod
-    def join(parts: list["Relaxed"]) -> "Relaxed":
+    def join(parts: list[Relaxed]) -> Relaxed:
         return Relaxed(
             torch.cat([part.positions for part in parts]),
             torch.cat([part.energies for part in parts]),
@@ -50,7 +50,7 @@ class _State:
     steps: Tensor  # [structures, memory, coordinates], oldest first
     changes: Tensor  # of the gradient, likewise
 
-    def keep(self, rows: Tensor) -> "_State":
+    def keep(self, rows: Tensor) -> _State:
         return _State(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 

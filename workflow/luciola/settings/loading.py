@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -17,8 +17,6 @@ from luciola.settings.reference import walk
 from luciola.settings.section import Section
 from luciola.settings.system import System
 from luciola.settings.targets import SecondTarget, Target
-
-Model = TypeVar("Model", bound=Section)
 
 
 class _Loader(yaml.SafeLoader):
@@ -89,7 +87,7 @@ def second_settings(settings: Settings, second: SecondTarget) -> Settings:
     return settings.model_copy(update={"system": system, "target": target})
 
 
-def _anchored(section: Model, directory: Path) -> Model:
+def _anchored[Model: Section](section: Model, directory: Path) -> Model:
     """With every path made absolute."""
 
     def anchored(value: Any) -> Any:
@@ -106,7 +104,7 @@ def _anchored(section: Model, directory: Path) -> Model:
     return section.model_copy(update=changes)
 
 
-def parse_options(model: type[Model], settings: Settings) -> Model:
+def parse_options[Model: Section](model: type[Model], settings: Settings) -> Model:
     """`target.options`, for a calculator that has a model of them."""
     return _validate(model, settings.target.options, "target.options.")
 
@@ -121,12 +119,12 @@ def parse_surrogate(assignments: Iterable[str], defaults: Mapping[str, Any]) -> 
             reduce(lambda part, key: part.setdefault(key, {}), parents, data)[name] = yaml.load(
                 text or "]", _Loader
             )
-        except (yaml.YAMLError, TypeError, AttributeError):
+        except yaml.YAMLError, TypeError, AttributeError:
             raise LuciolaError(f"cannot read {assignment!r} as key=value") from None
     return _validate(Surrogate, data, "surrogate.")
 
 
-def _validate(model: type[Model], data: Any, prefix: str) -> Model:
+def _validate[Model: Section](model: type[Model], data: Any, prefix: str) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:

@@ -13,7 +13,7 @@ _BY_CELL = ("KPOINTS", "target.options.box", "target.options.kpoint_spacing")
 def _settings(theory: str) -> dict[str, Any]:
     try:
         settings = dict(json.loads(theory))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return {"theory": theory or "not recorded"}
     for title in settings.pop("potcars", ()):
         settings[_BY_ELEMENT + title.split()[min(1, len(title.split()) - 1)].split("_")[0]] = title

@@ -18,8 +18,8 @@ def _unwrapped(frame: Frame) -> Array | None:
     vectors = frame.cell[frame.pbc]
     dual = np.linalg.solve(vectors @ vectors.T, vectors).T
     fractions = frame.positions @ dual
-    least = max(_GAP, _GAP_IN_BONDS * 2 * covalent_radii[frame.numbers].max())
-    least = least * np.sqrt((dual * dual).sum(0))
+    vacuum = max(_GAP, _GAP_IN_BONDS * 2 * covalent_radii[frame.numbers].max())
+    least = vacuum * np.sqrt((dual * dual).sum(0))
     if (np.ptp(fractions, axis=0) < np.minimum(0.5, 1 - least)).all():
         return frame.positions
     gaps, wraps = widest_gaps(fractions)

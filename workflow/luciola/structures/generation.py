@@ -110,7 +110,7 @@ def _grown(cluster: Cluster, substrate: Substrate, rng: Generator) -> Array:
     """Atom by atom on well-coordinated sites, which keeps in registry with the substrate."""
     positions, present = uniform_start(cluster, rng), ~cluster.placed
     spread, near = rng.choice([0.15, 0.4, 1.0]), _spot(cluster, substrate, rng)
-    for count, atom in enumerate(rng.permutation(np.flatnonzero(cluster.placed))):
+    for count, atom in enumerate(rng.permutation(np.flatnonzero(cluster.placed)).tolist()):
         site = good_site(cluster, positions, atom, present, spread, rng, None if count else near)
         if site is not None:
             positions[atom], present[atom] = site, True

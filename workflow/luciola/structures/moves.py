@@ -14,7 +14,7 @@ def move_surface_atoms(cluster: Cluster, positions: Array, rng: Generator) -> Ar
     positions, placed = positions.copy(), np.flatnonzero(cluster.placed)
     for _ in range(rng.choice([1, 1, 1, 2, 2, 3])):
         lengths = cluster.distances(positions) / (cluster.radii[:, None] + cluster.radii)
-        atom = placed[draw_highest(-coordination(lengths[placed]), 0.7, rng)]
+        atom = int(placed[draw_highest(-coordination(lengths[placed]), 0.7, rng)])
         site = good_site(cluster, positions, atom, np.arange(len(cluster)) != atom, 0.8, rng)
         if site is not None:
             positions[atom] = site
@@ -40,7 +40,7 @@ def resized(cluster: Cluster, source: Cluster, positions: Array, rng: Generator)
         atoms = np.flatnonzero(kept & (numbers == element))
         slots = np.flatnonzero(cluster.placed & (cluster.numbers == element))[: len(atoms)]
         result[slots], present[slots] = positions[atoms], True
-    for atom in rng.permutation(np.flatnonzero(~present)):
+    for atom in rng.permutation(np.flatnonzero(~present)).tolist():
         # Far off, which rules out no site. If there is none, conditioning brings it back.
         away = cluster.substrate.normal if cluster.substrate else rng.normal(size=3)
         result[atom] = positions.mean(0) + 10 * np.abs(positions).max() * away

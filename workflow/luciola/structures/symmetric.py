@@ -70,7 +70,7 @@ def symmetric_start(
     positions = np.zeros((len(cluster), 3))
     placed = np.zeros(len(cluster), bool)
     while not placed.all():
-        atom = rng.choice(np.flatnonzero(~placed))
+        atom = int(rng.choice(np.flatnonzero(~placed)))
         waiting = np.flatnonzero(~placed & cluster.alike[atom])
         orbit = _roomy_orbit(cluster, name, axes, atom, len(waiting), positions, placed, rng)
         if orbit is None:

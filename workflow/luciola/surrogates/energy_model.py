@@ -136,7 +136,7 @@ def fit_energy_model(
     energies = np.bincount(kin.ravel(), [frame.energy for frame in labels]) / np.bincount(
         kin.ravel()
     )
-    labels, features, counts = [labels[i] for i in kept], features[kept], counts[kept]
+    labels, features, counts = [labels[i] for i in kept.tolist()], features[kept], counts[kept]
     shares, per_atom = counts / counts.sum(1)[:, None], energies / counts.sum(1)
     if set(spec["elements"]) <= (given := atom_energies or {}).keys():
         atoms = np.array([given[z] for z in spec["elements"]])

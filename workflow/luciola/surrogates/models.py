@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Union
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -22,7 +22,7 @@ from luciola.surrogates.energy_model import KIND, EnergyModel, fit_energy_model
 if TYPE_CHECKING:  # torch takes seconds to import, and trees do without it
     from luciola.surrogates.gnn.model import GNN
 
-Model = Union["GNN", EnergyModel]
+type Model = GNN | EnergyModel
 KINDS = ("gnn", KIND)
 MAX_LABELS = 100_000  # of the GNN, whose fit holds about 60 kB for each
 PREDICTED = '{"code": "a Luciola model"}'  # so that no prediction passes for the target's label

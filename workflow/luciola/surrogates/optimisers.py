@@ -10,7 +10,7 @@ from numpy.random import Generator
 from luciola.settings.regression import Tuning
 from luciola.structures.frame import Array
 
-Optimiser = Coroutine[Array, Array, None]
+Optimiser = Coroutine[Array, Array]
 _TENT = 0.7  # at ½, a floating-point sequence runs out of digits and ends at zero
 _INERTIA = (0.4, 0.9)
 

@@ -56,7 +56,7 @@ class Perceptron:
             order = np.random.default_rng([seed, epoch]).permutation(max(len(values), 2)) % len(
                 values
             )
-            for batch in np.array_split(order, math.ceil(len(order) / _BATCH)):
+            for batch in torch.as_tensor(order).tensor_split(math.ceil(len(order) / _BATCH)):
                 optimiser.zero_grad()
                 (network(inputs[batch]) - wanted[batch]).abs().mean().backward()
                 optimiser.step()

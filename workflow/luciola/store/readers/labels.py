@@ -40,7 +40,7 @@ def _named(keys: tuple[str, ...], pattern: re.Pattern[str]) -> list[str]:
 def number(text: Any) -> float:
     try:
         return float(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UnusableError(f"{str(text)[:40]!r} is not a number") from None
 
 

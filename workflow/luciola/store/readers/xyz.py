@@ -124,7 +124,7 @@ def _arrays(rows: list[list[str]], layout: str) -> dict[str, Array]:
     columns, width = _columns(layout or "species:S:1:pos:R:3")
     if any(len(row) != width for row in rows):
         raise UnusableError(f"an atom's line does not have {width} columns")
-    table, arrays = [*zip(*rows, strict=True)], {}
+    table, arrays = [*zip(*rows, strict=True)], dict[str, Array]()
     for name, (kind, part) in columns.items():
         if name == "species":
             if unknown := set(table[part.start]) - _ELEMENTS.keys():

@@ -101,7 +101,7 @@ def _with_source_if_it_helps(model: GNN, groups: list[Group], rng: Generator) ->
 def _with_prior(
     model: GNN, labels: Sequence[Frame], share: float, focus: bool, rng: Generator
 ) -> GNN:
-    chosen = rng.permutation(len(labels))[: max(int(share * len(labels)), 2)]
+    chosen = rng.permutation(len(labels))[: max(int(share * len(labels)), 2)].tolist()
     groups = group_frames(model, [labels[index] for index in chosen], rng, focus)
     return _with_readout(model, groups, rng, reshape=True)
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+import tarfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -87,3 +88,15 @@ def campaign_in(folder, config):
 def calls_begun(folder):
     path = folder / "control/begun"
     return path.read_text().split() if path.exists() else []
+
+
+def released(folder, *names):
+    """Unpack these parts of what release 0f4cb7e stored, with its data file."""
+    with tarfile.open(ROOT / "tests/released/format-1.tar.xz") as archive:
+        wanted = [m for m in archive if m.name.split("/")[0] in (*names, "data.h5")]
+        archive.extractall(folder, wanted)
+    return folder / names[0]
+
+
+def contents(folder, pattern="**/*"):
+    return {path: path.read_bytes() for path in folder.glob(pattern) if path.is_file()}

@@ -80,3 +80,14 @@ def order(folder, flag):
 def rows_of(path):
     with Path(path).open(newline="") as stream:
         return list(csv.DictReader(stream))
+
+
+def resume(folder, status=0):
+    """A folder from `helpers.released`."""
+    words = ["run", folder / "config.yaml", "--directory", folder / "campaign", "--cores", "1"]
+    return run([sys.executable, "-m", "luciola", *words], status)
+
+
+def edit_config(folder, **sections):
+    config = json.loads((folder / "config.yaml").read_text())
+    (folder / "config.yaml").write_text(json.dumps(config | sections))

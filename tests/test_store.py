@@ -89,7 +89,7 @@ def test_a_dead_holders_lease_needs_no_unlocking(tmp_path):
 def test_a_holder_on_another_host_lives_while_its_heart_beats(tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "HEARTBEAT", 0.2)
     held = lease.acquire(tmp_path / "beating")
-    record = json.dumps(held.owner | {"host": "elsewhere"})
+    record = json.dumps({"host": "elsewhere", "pid": 1})
     for folder in (held.path, tmp_path / "silent/1"):
         write_atomically(folder / "owner.json", record)
     assert lease.acquire(tmp_path / "beating") is None

@@ -112,7 +112,7 @@ def test_the_real_oxide_slab_keeps_its_selective_dynamics():
         ({"substrate": EIGHT | {"element": "Ga"}}, "Ga is not fcc"),
         ({"substrate": EIGHT | {"element": "Fe"}}, "no parameters for Fe"),
         ({"substrate": EIGHT | {"supercell": [[1, 2], [2, 4]]}}, "parallel"),
-        ({"substrate": EIGHT | {"supercell": [10**5, 10**5]}}, "the limit is 1000"),
+        ({"substrate": EIGHT | {"supercell": [100, 100]}}, "the limit is 1000"),
         ({"substrate": EIGHT | {"lattice_constant": 1.8}}, "only 1.27 Å apart"),
         ({"substrate": EIGHT | {"vacuum": 8}, "formula": "Cu40"}, "raise system.substrate.vacuum"),
         ({"substrate": EIGHT, "heights": [1, 1.1], "formula": "Cu30"}, "enlarge system.heights"),

@@ -157,7 +157,9 @@ def test_a_full_disk_leaves_a_folder_that_resumes(tmp_path):
         wait_for(lambda: len(calls_begun(tmp_path)) == 2, process)
         with suppress(OSError):
             (out / "ballast").write_bytes(bytes(9 << 20))
-        assert "No space left" in process.communicate(timeout=300)[1] and process.returncode == 1
+        said = process.communicate(timeout=300)[1]
+        assert f"No space left on the disk that holds {out}" in said and said.count("\n") == 1
+        assert process.returncode == 1 and said == run(words, status=1)
         (out / "ballast").unlink()
         run(words)
         assert len(labels(out)) == len(calls_begun(tmp_path)) == 6
@@ -172,7 +174,7 @@ def test_the_graph_of_jobs_holds_one_round_however_many_came_before(tmp_path):
     )
     assert 1 in rounds(campaign)
     lengthen(campaign, 600)
-    printed = run(command(tmp_path, config, "--", "--dry-run"))
+    printed = run(command(tmp_path, config, "--", "-np"))
     assert set(re.findall(r"rounds/(\d+)/", printed)) == {"0600", "0601"}
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from luciola import __version__
-from luciola.errors import LuciolaError
+from luciola.errors import DamagedError, LuciolaError, full_disk, is_full_disk
 from luciola.launcher import starter
+from luciola.parallel import threads_that_sleep
 
 if TYPE_CHECKING:
     from luciola.campaign.state import Campaign
@@ -21,7 +23,7 @@ def _init(args: argparse.Namespace) -> None:
     print(starter.init(args.template, args.directory))
 
 
-def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple[Campaign, Profile]:
+def _prepare(args: argparse.Namespace, vet_site: bool, mend: bool) -> tuple[Campaign, Profile]:
     from luciola.campaign.checks import check
     from luciola.campaign.folder import Folder
     from luciola.campaign.state import Campaign
@@ -31,7 +33,7 @@ def _prepare(args: argparse.Namespace, vet_site: bool) -> tuple[Campaign, Profil
 
     campaign = Campaign(Folder(args.directory.absolute()), load_settings(args.config, args.data))
     profile = Profile.find(args.profile)
-    check(campaign)
+    check(campaign, mend)
     if campaign.settings.data:
         print(campaign.earlier.account)
     if vet_site:
@@ -47,7 +49,9 @@ def _launch(args: argparse.Namespace, *targets: str) -> Campaign | None:
     from luciola.launcher.run import Launch, is_question
 
     asking = is_question(args.snakemake)
-    campaign, profile = _prepare(args, vet_site=not (asking or args.skip_site_check))
+    campaign, profile = _prepare(
+        args, vet_site=not (asking or args.skip_site_check), mend=not asking
+    )
     cores = ["--local-cores" if profile.uses_slurm else "--cores", str(args.cores)]
     launch = Launch(campaign, profile, [*(cores if args.cores else []), *args.snakemake], targets)
     if asking:
@@ -101,7 +105,7 @@ def _run(args: argparse.Namespace) -> None:
 def _check(args: argparse.Namespace) -> None:
     from luciola.launcher.trial import try_first_job, write_first_inputs
 
-    campaign, profile = _prepare(args, vet_site=True)
+    campaign, profile = _prepare(args, vet_site=True, mend=args.submit)
     for key, value in campaign.physics.items():
         if value is not None:
             print(f"  {key}: {value}")
@@ -121,10 +125,12 @@ def _status(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> None:
+    from luciola.campaign.repair import repair
     from luciola.campaign.results import report
     from luciola.campaign.state import Campaign
 
     campaign = Campaign.load(args.directory)
+    repair(campaign)
     report(campaign)
     print(f"Results are in {campaign.folder.root / 'results'}")
 
@@ -277,15 +283,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _in_words(error: Exception, args: argparse.Namespace) -> str:
+    if is_full_disk(error):
+        return full_disk(Path(args.directory if "directory" in args else args.output.parent))
+    if isinstance(error, DamagedError) and "directory" in args:
+        return f"{error}. `luciola run`, with the campaign's config, makes it again."
+    if isinstance(error, DamagedError):
+        return f"{error}. Restore it from a backup, or make it again."
+    return str(error)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     split = words.index("--") if "--" in words else len(words)
     args = _parser().parse_args(words[:split] or ["--help"])
     args.snakemake = words[split + 1 :]
+    os.environ.update(threads_that_sleep())
     try:
         args.action(args)
     except (LuciolaError, OSError) as error:
-        print(f"luciola: {error}", file=sys.stderr)
+        print(f"luciola: {_in_words(error, args)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("luciola: stopped. The same command resumes.", file=sys.stderr)

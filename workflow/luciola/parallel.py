@@ -14,6 +14,16 @@ RANKS = "LUCIOLA_RANKS"  # environment: how many ranks the job was given
 LAUNCHER = "LUCIOLA_LAUNCHER"  # environment: the words that start a program on them
 
 
+def threads_that_sleep() -> dict[str, str]:
+    """The environment, unless the user has set it, in which waiting threads do not spin.
+
+    On busy cores they would spin for as long as the thread they wait for is kept off its core.
+    The libraries read it as they load.
+    """
+    asleep = {"OMP_WAIT_POLICY": "PASSIVE", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "4"}
+    return {name: os.environ.get(name, value) for name, value in asleep.items()}
+
+
 @cache
 def _world() -> Any:
     expected = int(os.environ.get(RANKS, 1))

@@ -11,7 +11,9 @@ from luciola.campaign.folder import STUDY_RUN, VALIDATION_MARK, VALIDATION_RUN
 from luciola.campaign.loop import Loop
 from luciola.launcher import executor, jobs, layout
 
-loop = Loop.open(config, workflow.configfiles, workflow.is_main_process)
+loop = Loop.open(
+    config, workflow.configfiles, workflow.is_main_process, workflow.output_settings.dryrun
+)
 executor.mend_slurm_executor()
 
 

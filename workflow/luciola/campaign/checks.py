@@ -6,13 +6,16 @@ from itertools import chain
 from ase.data import chemical_symbols
 
 from luciola.campaign import policy, sweep
-from luciola.campaign.driver import changed_physics, has_labels
+from luciola.campaign.ownership import require_room
+from luciola.campaign.physics import changed_physics, require_same_physics
 from luciola.campaign.planning import needs_first_labels
+from luciola.campaign.repair import repair
 from luciola.campaign.state import Campaign
 from luciola.campaign.validation import sorted_out
-from luciola.errors import LuciolaError
+from luciola.errors import DamagedError, LuciolaError
 from luciola.settings.formulas import numbers_of
 from luciola.store.hdf5 import read_arrays
+from luciola.store.theory import changes
 from luciola.structures.frame import OWN
 from luciola.structures.generation import initial_structures
 from luciola.surrogates import topology
@@ -21,34 +24,38 @@ from luciola.surrogates.models import model_kind, require_label_count
 _MAX_SWARM_ATOMS = 1_000_000
 
 
-def check(campaign: Campaign) -> None:
-    """Raise for anything that is bound to fail. Nothing is written."""
+def check(campaign: Campaign, mend: bool = False) -> None:
+    """Raise for anything that is bound to fail.
+
+    Nothing is written, except that with `mend` the folder's damaged files are made again.
+    """
     _check_model(campaign)
     campaign.target.check()
     _check_first_labels(campaign)
     for name, second in campaign.second_targets.items():
         try:
             second.target.check()
-            if second.theory == campaign.theory:
+            if not changes(json.loads(second.theory), json.loads(campaign.theory)):
                 raise LuciolaError("it does not differ from the campaign's target in any physics")
         except LuciolaError as error:
             raise LuciolaError(f"rerank.targets ({name}): {error}") from None
-    if (changes := changed_physics(campaign)) and has_labels(campaign):
-        raise LuciolaError(
-            f"the labels in {campaign.folder.root} were computed with other physics:\n  "
-            + "\n  ".join(changes)
-            + "\nRestore that, or run in another directory."
-        )
+    _ = campaign.seeds  # reading them checks them
+    require_room(campaign.folder, campaign.settings.system)
+    require_same_physics(campaign)
+    if mend and not changed_physics(campaign):
+        repair(campaign)
     _check_second_boxes(campaign)
     last = campaign.folder.last_collected()
-    for member in sweep.members(campaign):
+    members = sweep.members(campaign)
+    for member in members:
         if not (member.settings.budget.target_calls or member.calls(last)):
             raise LuciolaError(
                 f"budget.target_calls: after the references, and the calls that are spent, it "
                 f"leaves none for {member.folder.formula}"
             )
-        initial_structures(member.cluster, 1, campaign.rng(0, "check"))
-    _ = campaign.seeds  # reading them checks them
+    # If the bulkiest formula has room, so have the others.
+    bulkiest = max(members, key=lambda member: (member.cluster.radii**3).sum())
+    initial_structures(bulkiest.cluster, 1, campaign.rng(0, "check"))
 
 
 def _check_second_boxes(campaign: Campaign) -> None:
@@ -72,13 +79,23 @@ def _check_model(campaign: Campaign) -> None:
     settings, numbers = campaign.settings, campaign.cluster.numbers
     if settings.surrogate.model == "topology" and len(numbers) > topology.MAX_ATOMS:
         raise LuciolaError(f"surrogate.model: topology takes up to {topology.MAX_ATOMS} atoms")
-    if (atoms := settings.search.agents * len(numbers)) > _MAX_SWARM_ATOMS:
-        raise LuciolaError(
-            f"search.agents: together they hold {atoms:,} atoms; the limit is {_MAX_SWARM_ATOMS:,}"
-        )
-    require_label_count(len(campaign.data), settings.surrogate)
+    particles = settings.sampling.particles * bool(settings.sampling.generations)
+    swarms = {
+        "search.agents": settings.search.agents,
+        "study.agents": settings.study.agents,
+        "sampling.particles": particles * max(len(settings.sampling.formulas), 1),
+    }
+    for key, count in swarms.items():
+        if (atoms := count * len(numbers)) > _MAX_SWARM_ATOMS:
+            raise LuciolaError(
+                f"{key}: together they hold {atoms:,} atoms; the limit is {_MAX_SWARM_ATOMS:,}"
+            )
+    require_label_count(lambda most: len(campaign.data) > most, settings.surrogate)
     if path := settings.surrogate.file:
-        spec = read_arrays(path, model_kind(path))[1]["spec"]
+        try:
+            spec = read_arrays(path, model_kind(path))[1]["spec"]
+        except DamagedError as error:
+            raise LuciolaError(f"surrogate.file: {error}; restore it, or fit it again") from None
         if missing := sorted(chemical_symbols[z] for z in set(numbers) - set(spec["elements"])):
             raise LuciolaError(f"surrogate.file: {path} was not trained on {', '.join(missing)}")
         if (kind := spec.get("model", "gnn")) != settings.surrogate.model:

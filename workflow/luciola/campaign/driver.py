@@ -1,33 +1,13 @@
-"""Starting and resuming: the recorded physics, and the claim on the folder."""
+"""The process that drives a campaign: its claim on the folder, and a new start."""
 
 import atexit
-from itertools import chain
-from typing import Any
 
-from luciola.campaign.journal import finished_calls
+from luciola.campaign.folder import PLAN
+from luciola.campaign.ownership import calculation_folders
+from luciola.campaign.physics import has_labels
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.store.lease import Lease, acquire, holder, leases
-
-
-def changed_physics(campaign: Campaign) -> list[str]:
-    if not campaign.folder.settings.exists():
-        return []
-    return _differences(campaign.folder.record()["physics"], campaign.physics)
-
-
-def require_recorded_physics(campaign: Campaign) -> None:
-    """A job's guard against a POTCAR that was replaced while the campaign ran."""
-    if changes := _differences(campaign.physics, campaign.present_physics()):
-        raise LuciolaError(f"the physics has changed under the campaign: {'; '.join(changes)}")
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    return [
-        f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
-        for key in sorted(old.keys() | new.keys())
-        if old.get(key) != new.get(key)
-    ]
 
 
 def attempts(campaign: Campaign) -> int:
@@ -64,18 +44,15 @@ def set_aside_failures(campaign: Campaign) -> None:
     if has_labels(campaign):
         return
     lease = claim(campaign)
-    aside = campaign.folder.root / "abandoned" / str(lease.number)
-    aside.mkdir(parents=True)
-    for name in ("results", "calculations", "rounds", "settings.json"):
-        if (path := campaign.folder.root / name).exists():
-            path.rename(aside / name)
-    lease.release()
-
-
-def has_labels(campaign: Campaign) -> bool:
-    """Rounds count too: a user may have cleared out calculations/."""
     folder = campaign.folder
-    return any(
-        not call.error
-        for call in chain(finished_calls(folder), folder.calls(folder.last_collected()))
-    )
+    aside = folder.root / "abandoned" / str(lease.number)
+    aside.mkdir(parents=True)
+    rounds = [folder.path(PLAN, index).parent for index in folder.rounds()]
+    campaign.results.open_register()
+    results = campaign.results.made()
+    for path in (*results, *calculation_folders(folder), *rounds, folder.settings):
+        if path.exists():
+            moved = aside / path.relative_to(folder.root)
+            moved.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(moved)
+    lease.release()

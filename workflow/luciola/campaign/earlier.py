@@ -6,11 +6,11 @@ from ase.symbols import Symbols
 
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
-from luciola.store.readers.dataset import read_dataset
+from luciola.store.readers.dataset import holds_more, read_dataset
 from luciola.store.readers.labels import Keys
 from luciola.store.theory import difference, first_conflict
 from luciola.structures.frame import ATOM, FOREIGN, OWN, REFERENCES, Frame
-from luciola.surrogates.models import for_training
+from luciola.surrogates.models import for_training, require_label_count
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class Earlier:
 
 def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier:
     frames, places, lines, seen = list[Frame](), list[str](), list[str](), set[object]()
+    paths = [source.path for source in settings.data]
+    try:
+        require_label_count(lambda most: holds_more(paths, most, elements), settings.surrogate)
+    except LuciolaError as error:
+        raise LuciolaError(f"data: {error}") from None
     for source in settings.data:
         try:
             data = read_dataset([source.path], Keys(source.energy_key, source.forces_key))

@@ -9,10 +9,12 @@ import numpy as np
 
 from luciola.errors import LuciolaError
 from luciola.report.accuracy import errors, in_words, parity_plot
+from luciola.report.figures import is_our_png
 from luciola.settings.model import Surrogate
 from luciola.store.atomic import write_atomically
-from luciola.store.convert import check_output, protect_inputs, write_output
-from luciola.store.readers.dataset import Dataset, read_dataset, some
+from luciola.store.convert import check_output, protect, require_replaceable, write_output
+from luciola.store.hdf5 import kind_if_whole
+from luciola.store.readers.dataset import Dataset, holds_more, read_dataset, some
 from luciola.store.readers.labels import Keys
 from luciola.store.theory import first_conflict
 from luciola.structures.boxes import unboxed
@@ -21,6 +23,7 @@ from luciola.structures.twins import hold_out
 from luciola.surrogates import models, topology
 
 _HELD_OUT = 0.2
+_LONGEST_BAR = 1000  # Å
 
 
 def fit(
@@ -32,11 +35,17 @@ def fit(
     seed: int,
 ) -> str:
     """Measure the errors on a fifth of the data, then fit all of it."""
+    models.require_label_count(lambda most: holds_more(inputs, most), settings)
     data, rng = read_dataset(inputs, keys), np.random.default_rng(seed)
-    protect_inputs(data, output)
-    models.require_label_count(len(data.frames), settings)
-    if output.is_dir():
-        raise LuciolaError(f"{output} is a folder; name a file for the model")
+    protect(output, data, lambda path: kind_if_whole(path) in models.KINDS)
+    checkpoint, plot, table = (
+        output.with_name(f"{output.name}.{ending}")
+        for ending in ("partial", "parity.png", "errors.json")
+    )
+    require_replaceable(checkpoint, lambda path: kind_if_whole(path) == "training")
+    require_replaceable(plot, is_our_png)
+    require_replaceable(table, _is_our_table)
+    models.require_label_count(lambda most: len(data.frames) > most, settings)
     if not same_theory and (conflict := first_conflict(data.frames)):
         raise LuciolaError(
             f"{data.place(conflict[0])} and {data.place(conflict[1])} may be of different levels "
@@ -53,10 +62,7 @@ def fit(
     elements = {z for frame in training for z in frame.numbers.tolist()}
     testing = [frame for frame in testing if elements.issuperset(frame.numbers.tolist())]
 
-    checkpoint, atoms = (
-        output.with_name(f"{output.name}.partial"),
-        settings.atom_energies_by_number,
-    )
+    atoms = settings.atom_energies_by_number
     start = models.load_model(settings.file, settings.device) if settings.file else None
     model = models.fit_model(start, training, settings, rng, checkpoint, atom_energies=atoms)
     compared = _compared(testing, models.predict(model, testing)) if testing else {}
@@ -70,13 +76,14 @@ def fit(
     lines += [f"  {name}: {in_words(row)}" for name, row in numbers.items()]
     lines += [f"The model, fitted to all frames, is {output}"]
     if compared:
-        plot = output.with_name(f"{output.name}.parity.png")
         write_atomically(plot, parity_plot(compared))
-        write_atomically(
-            output.with_name(f"{output.name}.errors.json"), json.dumps(numbers, indent=2)
-        )
+        write_atomically(table, json.dumps(numbers, indent=2))
         lines += [f"The parity plot is {plot}"]
     return "\n".join(lines) + data.left_out()
+
+
+def _is_our_table(path: Path) -> bool:
+    return path.read_bytes().startswith(b'{\n  "energy (eV)": {\n    "MAE"')
 
 
 def _compared(labels: list[Frame], predictions: list[Frame]) -> dict[str, tuple[Array, Array]]:
@@ -95,10 +102,9 @@ def _compared(labels: list[Frame], predictions: list[Frame]) -> dict[str, tuple[
     return pairs
 
 
-def _all_structures(inputs: Sequence[Path], output: Path) -> Dataset:
+def _all_structures(inputs: Sequence[Path]) -> Dataset:
     """A frame left out would shift those after it, and the output could not be matched up."""
     data = read_dataset(inputs, None)
-    protect_inputs(data, output)
     if data.rejected or data.unreadable:
         raise LuciolaError(f"not every frame can be read, so nothing was written{data.left_out()}")
     return data
@@ -108,7 +114,8 @@ def predict(model: Path, inputs: Sequence[Path], output: Path) -> str:
     check_output(output)
     if output.exists() and output.samefile(model):
         raise LuciolaError(f"{output} is the model; choose another output")
-    data = _all_structures(inputs, output)
+    data = _all_structures(inputs)
+    protect(output, data)
     write_output(output, models.predict(models.load_model(model), data.frames))
     return f"Wrote predictions for {some(len(data.frames), 'frame')} to {output}{data.left_out()}"
 
@@ -116,7 +123,11 @@ def predict(model: Path, inputs: Sequence[Path], output: Path) -> str:
 def barcode(path: Path, output: Path, reach: float) -> str:
     from luciola.report.barcode import barcode_plot
 
-    frame = unboxed(_all_structures([path], output).frames[0])
+    if reach > _LONGEST_BAR:
+        raise LuciolaError(f"--range is {reach} Å, and the limit is {_LONGEST_BAR}")
+    data = _all_structures([path])
+    protect(output, data, is_our_png)
+    frame = unboxed(data.frames[0])
     if frame.pbc.any() or len(frame.numbers) > topology.MAX_ATOMS:
         raise LuciolaError(f"barcodes are for free clusters of up to {topology.MAX_ATOMS} atoms")
     if output.suffix.lower() != ".png":

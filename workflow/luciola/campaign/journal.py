@@ -3,7 +3,6 @@
 A job that runs again replays the finished calls from here, and computes only what is missing.
 """
 
-import errno
 import os
 import sys
 import time
@@ -13,9 +12,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from luciola.campaign.folder import Folder, round_name
+from luciola.campaign.folder import KEY, Folder
 from luciola.campaign.state import Campaign
-from luciola.store.frames import read_frames, write_frames
+from luciola.errors import is_full_disk
+from luciola.settings.secrets import redacted
+from luciola.store.atomic import require_space
+from luciola.store.frames import frames_if_whole, write_frames
 from luciola.store.lease import Lease, acquire, holder, leases
 from luciola.structures.frame import REFERENCES, Array, Frame
 from luciola.targets.base import CUT_SHORT, KilledError, Run
@@ -35,17 +37,16 @@ def _call_name(step: int) -> str:
     return f"call-{step:03d}"
 
 
-def finished_calls(folder: Folder, index: int | None = None) -> Iterator[Frame]:
-    """The calls of one round or of all, collected or not."""
-    prefix = "" if index is None else f"{round_name(index)}-"
-    for path in sorted(folder.calculations.glob(f"{prefix}*/call-*.h5")):
-        yield from read_frames(path)
+def finished_calls(folder: Folder, index: int) -> Iterator[Frame]:
+    """The calls of one round, collected or not."""
+    for path in folder.journal_files(index):
+        yield from frames_if_whole(path) or ()
 
 
 def interrupted_calls(folder: Folder) -> int:
     """Calls that began but were cut off together with their driver."""
-    begun = sum(1 for _ in folder.calculations.glob("*/[0-9]*/call-*"))
-    return max(begun - sum(1 for _ in folder.calculations.glob("*/call-*.h5")), 0)
+    begun = sum(1 for _ in folder.calculations.glob(f"*-{KEY}/[0-9]*/call-*"))
+    return max(begun - len(folder.journal_files()), 0)
 
 
 @contextmanager
@@ -75,6 +76,7 @@ class Journal:
         self._target, self._retries = campaign.target, campaign.settings.target.retries
         if request.purpose in REFERENCES:
             self._target = self._target.for_reference(request)
+        self._secrets = campaign.secrets
         self._request, self._allotment, self._lost = request, allotment, lost
         self._attempt, self._folder = attempt, attempt.path.parent
         self._previous: Path | None = None
@@ -83,9 +85,7 @@ class Journal:
         """The last frame of the next run. One that dies, or fails curably, is started again."""
         for retry in range(self._retries + 1):
             step = len(self.calls)
-            if self._result(step).exists():
-                frames = read_frames(self._result(step))
-            else:
+            if not (frames := frames_if_whole(self._result(step))):
                 frame = replace(self._request, positions=positions, purpose=purpose, step=step)
                 frames = self._record(frame, steps, mending=retry > 0)
             self.calls += frames
@@ -96,8 +96,8 @@ class Journal:
 
     def close(self) -> None:
         """Take in finished calls that the replay did not ask for, and delete the scratch files."""
-        while (path := self._result(len(self.calls))).exists():
-            self.calls += read_frames(path)
+        while frames := frames_if_whole(self._result(len(self.calls))):
+            self.calls += frames
         for name in ("room", *(f"call-*/{name}" for name in self._target.scratch_files())):
             for path in self._folder.glob(f"*/{name}"):
                 path.unlink()
@@ -124,7 +124,9 @@ class Journal:
                 else self._compute(run)
             )
         numbered = [
-            replace(result, step=step, error=result.error or own_fault(result))
+            replace(
+                result, step=step, error=redacted(result.error, self._secrets) or own_fault(result)
+            )
             for step, result in enumerate(frames, frame.step)
         ]
         write_frames(self._result(frame.step), numbered)
@@ -160,16 +162,14 @@ class Journal:
             try:
                 frames = self._target.label(run)
             except (Exception, SystemExit) as failure:
-                full = getattr(failure, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-                if full or isinstance(failure, KilledError | MemoryError):
+                if is_full_disk(failure) or isinstance(failure, KilledError | MemoryError):
                     raise
                 traceback.print_exc()
                 frames = [replace(run.frame, error=f"{type(failure).__name__}: {failure}")]
             seconds = (time.perf_counter() - start) / len(frames)
             if frames[-1].error:
                 # A program that ran out of disk did not fail on its structure: this raises then.
-                (probe := self._attempt.path / "probe").write_bytes(os.urandom(100_000))
-                probe.unlink()
+                require_space(self._attempt.path, 100_000)
             if frames[0].error and self._target.can_mend(run.workdir):
                 frames[0] = replace(frames[0], error=f"{_MENDABLE}: {frames[0].error}")
         room.unlink()

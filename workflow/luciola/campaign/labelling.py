@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from luciola.campaign.driver import require_recorded_physics
 from luciola.campaign.folder import CALLS, JOB
 from luciola.campaign.journal import OutOfCallsError, open_journal
+from luciola.campaign.physics import require_recorded_physics
 from luciola.campaign.plan import Plan
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
@@ -58,9 +58,11 @@ def _label(campaign: Campaign, whole: Plan, plan: Plan, number: int, lost: str) 
     if request.purpose == RERANK:
         if not (second := campaign.second_target(request.theory)):  # no longer asked for
             return []
-        if second.theory != request.theory:
+        if second.changes_since(request.theory):
             raise LuciolaError("the physics of a target of `rerank` has changed under the campaign")
         campaign = second
+    else:  # an earlier run may have planned it, under a factory's earlier code
+        request = replace(request, theory=campaign.theory)
     cluster = _cluster_of(campaign, request)
     if request.purpose == RERANK and not cluster.is_intact(request.positions):
         return [replace(request, error="it is too long for this target's box; set options.box")]

@@ -24,6 +24,8 @@ from luciola.campaign.folder import (
     Folder,
     round_name,
 )
+from luciola.campaign.ownership import require_room
+from luciola.campaign.physics import changed_physics
 from luciola.campaign.progress import failure_message
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
@@ -61,19 +63,31 @@ class Loop:
         self._jobs = lru_cache(2)(lambda index: campaign.plan(index).jobs)
 
     @classmethod
-    def open(cls, config: dict[str, Any], files: Sequence[str | Path], is_driver: bool) -> Self:
-        """Check the config. Jobs go by the folder's copy, which no later edit can reach."""
+    def open(
+        cls, config: dict[str, Any], files: Sequence[str | Path], is_driver: bool, asking: bool
+    ) -> Self:
+        """Check the config. Jobs go by the folder's copy, which no later edit can reach.
+
+        If Snakemake is only `asking`, as in a dry run, nothing is written.
+        """
         with _without_traceback():
-            if not is_driver or (not config and Folder(Path()).settings.exists()):
+            if not is_driver:
                 return cls(Campaign.load(), is_driver)
+            from luciola.campaign.checks import check
+            from luciola.campaign.repair import repair
+
+            if not config and Folder(Path()).settings.exists():
+                campaign = Campaign.load()
+                require_room(campaign.folder, campaign.settings.system)
+                if not asking:
+                    repair(campaign)
+                return cls(campaign, is_driver)
             if not config:
                 raise LuciolaError("name a config file with --configfile")
             base = Path(files[0]).absolute().parent if files else Path.cwd()
             campaign = Campaign(Folder(Path.cwd()), parse_settings(config, base))
-            from luciola.campaign.checks import check
-
-            check(campaign)
-            if driver.changed_physics(campaign):
+            check(campaign, mend=not asking)
+            if not asking and changed_physics(campaign):
                 driver.set_aside_failures(campaign)
             return cls(campaign, is_driver)
 
@@ -144,11 +158,12 @@ class Loop:
         files, folder = [self.last_plan(checkpoints)], self.campaign.folder
         last, index = folder.last_collected(), folder.latest_round()
         return files + [
-            str(member.folder.result(LANDSCAPE["figure"]).relative_to(folder.root))
+            str(member.folder.result(name).relative_to(folder.root))
             for member in sweep.members(self.campaign)
             if member.settings.landscape.structures
             and member.plan(index).reason != policy.TARGET_FAILED
             and any(call.is_candidate and not call.error for call in member.calls(last))
+            for name in LANDSCAPE.values()
         ]
 
     def study_inputs(self, checkpoints: Any) -> list[str]:

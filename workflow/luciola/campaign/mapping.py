@@ -11,8 +11,7 @@ from luciola.report.landscape import Landscape
 from luciola.report.latent import embed
 from luciola.search.isomers import minima
 from luciola.search.trail import ancestry
-from luciola.store.atomic import write_atomically
-from luciola.store.hdf5 import read_arrays
+from luciola.store.hdf5 import kind_if_whole, read_arrays
 from luciola.structures.frame import Array
 from luciola.structures.identity import distinct
 from luciola.surrogates.models import load_model
@@ -41,8 +40,8 @@ def landscape(campaign: Campaign, formula: str = "") -> None:
         embed(np.concatenate(descriptors), rng), np.concatenate(energies), len(found), paths
     )
     title = folder.formula or campaign.settings.name or campaign.settings.system.formula
-    write_atomically(folder.result(LANDSCAPE["points"]), drawn.table())
-    write_atomically(folder.result(LANDSCAPE["figure"]), drawn.figure(title))
+    campaign.publish(LANDSCAPE["points"], drawn.table())
+    campaign.publish(LANDSCAPE["figure"], drawn.figure(title))
 
 
 def _visited(
@@ -50,7 +49,8 @@ def _visited(
 ) -> tuple[list[Array], list[list[int]]]:
     """A sample of the trails, with the paths that led to the last search's best structures."""
     folder = campaign.folder
-    files = [path for i in range(folder.latest_round()) if (path := folder.path(TRAIL, i)).exists()]
+    every = (folder.path(TRAIL, index) for index in range(folder.latest_round()))
+    files = [*filter(kind_if_whole, every)]
     if not files:
         return [], []
     names = ("keys", "parents", "energies")

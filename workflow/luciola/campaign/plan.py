@@ -38,6 +38,10 @@ class Plan:
         own = [(self, indices[first : first + self.per_job]) for first in indices[:: self.per_job]]
         return own + [job for part in self.parts.values() for job in part.jobs]
 
+    @property
+    def requests(self) -> list[Frame]:
+        return [plan.frames[number] for plan, numbers in self.jobs for number in numbers]
+
     def save(self, path: Path) -> None:
         write_arrays(path, "plan", *self._flat(""))
 

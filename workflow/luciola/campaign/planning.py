@@ -6,6 +6,7 @@ import numpy as np
 
 from luciola.campaign import policy, references, reranking, sweep
 from luciola.campaign.folder import CANDIDATES, MODEL, PLAN
+from luciola.campaign.ownership import require_room
 from luciola.campaign.plan import REPRESENTATIVE, SAMPLED, Plan
 from luciola.campaign.sampling import first_generation
 from luciola.campaign.state import Campaign
@@ -35,20 +36,24 @@ def needs_first_labels(settings: Settings) -> bool:
 
 
 def seed(campaign: Campaign) -> None:
+    first_plan(campaign).save(campaign.folder.path(PLAN, 0))
+
+
+def first_plan(campaign: Campaign) -> Plan:
     """Plan round 0: random structures, the user's own, and the references."""
     settings, members = campaign.settings, sweep.members(campaign)
     # One model serves a whole sweep, so a few formulas, spread evenly, give it enough to start.
     count = len(members) if settings.selection.initial else 2 + len(set(settings.system.numbers))
     starters = np.linspace(0, len(members) - 1, count).round()
     plans = {
-        member: _first_plan(member, needs_first_labels(settings) and number in starters)
+        member: _own_first_plan(member, needs_first_labels(settings) and number in starters)
         for number, member in enumerate(members)
     }
     plan = sweep.joined(campaign, plans, [], 0) if settings.system.is_sweep else plans[campaign]
-    _publish(campaign, 0, replace(plan, parts=plan.parts | references.plans(campaign, [])))
+    return _ready(campaign, 0, replace(plan, parts=plan.parts | references.plans(campaign, [])))
 
 
-def _first_plan(campaign: Campaign, random: bool) -> Plan:
+def _own_first_plan(campaign: Campaign, random: bool) -> Plan:
     settings, steps = campaign.settings, 1
     frames = first_structures(campaign) if random else []
     if not settings.sampling.generations:
@@ -65,10 +70,23 @@ def _first_plan(campaign: Campaign, random: bool) -> Plan:
 
 
 def select(campaign: Campaign, index: int) -> None:
+    plan, folder = next_plan(campaign, index), campaign.folder
+    if plan.action == "stop":  # Snakemake is about to delete the results, even if they were edited
+        require_room(folder, campaign.settings.system)
+        campaign.results.keep_changed()
+    plan.save(folder.path(PLAN, index))
+    # Only the latest are read again, and a long campaign would pile up gigabytes of them.
+    for pattern in (MODEL, CANDIDATES):
+        old = folder.path(pattern, index - 3)
+        for path in old.parent.glob(f"**/{old.name}"):
+            path.unlink()
+
+
+def next_plan(campaign: Campaign, index: int) -> Plan:
     """Plan round `index` from the candidates of the round before."""
     members, last = sweep.members(campaign), campaign.plan(index - 1)
     calls = campaign.calls(index - 1)
-    plans = {member: _next_plan(member, index, member.own(calls)) for member in members}
+    plans = {member: _own_next_plan(member, index, member.own(calls)) for member in members}
     resumed = last.action == "stop"
     if campaign.settings.system.is_sweep:
         plan = sweep.joined(campaign, plans, calls, len(calls) if resumed else last.since)
@@ -90,14 +108,10 @@ def select(campaign: Campaign, index: int) -> None:
         plan = replace(plan, action=action, parts=plan.parts | parts)
     elif plan.action == "stop":
         plan = replace(plan, unfinished=bool(side_jobs(again=True)))
-    _publish(campaign, index, plan)
-    # Only the latest are read again, and a long campaign would pile up gigabytes of them.
-    for member in {campaign, *members}:
-        for pattern in (MODEL, CANDIDATES):
-            member.folder.path(pattern, index - 3).unlink(missing_ok=True)
+    return _ready(campaign, index, plan)
 
 
-def _next_plan(campaign: Campaign, index: int, calls: list[Frame]) -> Plan:
+def _own_next_plan(campaign: Campaign, index: int, calls: list[Frame]) -> Plan:
     settings, path = campaign.settings, campaign.folder.path(CANDIDATES, index - 1)
     if not path.exists():  # a sweep's formula that rests, or that has only just been added
         last = campaign.plan(index - 1)
@@ -145,7 +159,7 @@ def _with_true_predictions(
     ]
 
 
-def _publish(campaign: Campaign, index: int, plan: Plan) -> None:
+def _ready(campaign: Campaign, index: int, plan: Plan) -> Plan:
     def named(frame: Frame) -> Frame:
         return replace(
             frame,
@@ -166,4 +180,4 @@ def _publish(campaign: Campaign, index: int, plan: Plan) -> None:
             parts={name: ready(part) for name, part in plan.parts.items()},
         )
 
-    ready(plan).save(campaign.folder.path(PLAN, index))
+    return ready(plan)

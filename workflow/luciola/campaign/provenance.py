@@ -12,7 +12,9 @@ from luciola.campaign.state import Campaign
 from luciola.campaign.summary import Findings
 from luciola.report.methods import Methods
 from luciola.report.page import Provenance
-from luciola.store.hdf5 import kind_of, read_arrays
+from luciola.settings.secrets import concealed
+from luciola.store.hdf5 import kind_if_whole, read_arrays
+from luciola.store.theory import shareable
 
 
 def provenance(campaign: Campaign, found: Sequence[Findings]) -> Provenance:
@@ -24,7 +26,7 @@ def provenance(campaign: Campaign, found: Sequence[Findings]) -> Provenance:
         len(found[0].everything),
         sum(minimum.converged for each in found for minimum in each.minima),
         _has_bands(campaign.folder.latest_model()),
-        {n: json.loads(theory) for n, theory in campaign.second_theories.items() if theory in used},
+        {n: shareable(json.loads(t)) for n, t in campaign.second_theories.items() if t in used},
     )
     settings = _shareable(campaign.settings.model_dump())
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
@@ -32,14 +34,16 @@ def provenance(campaign: Campaign, found: Sequence[Findings]) -> Provenance:
 
 
 def _has_bands(model: Path) -> bool:
-    is_gnn = model.exists() and kind_of(model) == "gnn"
+    is_gnn = kind_if_whole(model) == "gnn"
     return is_gnn and bool(read_arrays(model, "gnn")[1]["spec"].get("orbitals"))
 
 
 def _shareable(value: Any) -> Any:
-    """Settings for a page that gets passed on: files go by their names, without their folders."""
+    """Settings for a page that gets passed on: files go by their names, without their folders,
+    and options without their secrets."""
     if isinstance(value, dict):
-        return {k: _shareable(v) for k, v in value.items() if k != "base_directory"}
+        kept = {k: v for k, v in value.items() if k != "base_directory"}
+        return {k: concealed(v) if k == "options" else _shareable(v) for k, v in kept.items()}
     if isinstance(value, list | tuple):
         return [*map(_shareable, value)]
     return value.name if isinstance(value, Path) else value

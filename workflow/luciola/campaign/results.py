@@ -8,7 +8,7 @@ from dataclasses import replace
 from matplotlib.figure import Figure
 
 from luciola.campaign import references, sweep
-from luciola.campaign.folder import FINAL_MODEL, LANDSCAPE, RESULTS
+from luciola.campaign.folder import FINAL_MODEL, LANDSCAPE, RESULTS, TABLES
 from luciola.campaign.journal import finished_calls, interrupted_calls
 from luciola.campaign.progress import all_calls, stop_reason
 from luciola.campaign.provenance import provenance
@@ -24,9 +24,9 @@ from luciola.report.scenes import Scene, gallery
 from luciola.report.stability import Stability
 from luciola.report.tables import Row, Table
 from luciola.report.trends import sweep_figures, sweep_table
-from luciola.store.atomic import write_atomically
-from luciola.store.extxyz import write_extxyz
-from luciola.store.hdf5 import kind_of
+from luciola.settings.secrets import redacted
+from luciola.store.extxyz import extxyz
+from luciola.store.hdf5 import kind_if_whole
 from luciola.structures.frame import RERANK, Frame
 from luciola.surrogates.models import KINDS
 
@@ -40,13 +40,19 @@ def report(campaign: Campaign) -> None:
     seconds = []
     if campaign.second_theories:
         seconds = folder.reranked(index, finished_calls(folder, index + 1))
-    if (model := folder.latest_model()).exists() and kind_of(model) in KINDS:
-        write_atomically(folder.result(FINAL_MODEL), model.read_bytes())
+    calls, seconds = _without_secrets(campaign, calls), _without_secrets(campaign, seconds)
+    if kind_if_whole(model := folder.latest_model()) in KINDS:
+        campaign.publish(FINAL_MODEL, model.read_bytes())
     found = [Findings(member, campaign, calls, seconds) for member in sweep.members(campaign)]
     shared = provenance(campaign, found)
     tables = [_report_formula(each, shared) for each in found]
     if campaign.settings.system.is_sweep:
         _report_sweep(campaign, found, tables, shared)
+
+
+def _without_secrets(campaign: Campaign, calls: list[Frame]) -> list[Frame]:
+    secrets = campaign.settings.secrets
+    return [replace(c, error=redacted(c.error, secrets)) if c.error else c for c in calls]
 
 
 def _report_formula(found: Findings, shared: Provenance) -> Table:
@@ -115,7 +121,7 @@ def _report_sweep(
     more = {"References": references.table(campaign, calls)}
     every = Table([row for each in tables for row in each.rows], {})
     _write_structures(campaign, found, campaign.labels(calls), every)
-    write_atomically(campaign.folder.result("results/sweep.csv"), table.csv())
+    campaign.publish(TABLES["sweep"], table.csv())
     title = campaign.settings.name or summary["formula"]
     page = Page(title, summary, table, scenes, shared, more, findings)
     _publish(campaign, page, [*calls, *found[0].second_calls], sweep_figures(stability))
@@ -124,11 +130,10 @@ def _report_sweep(
 def _write_structures(
     campaign: Campaign, found: Sequence[Findings], labels: list[Frame], table: Table
 ) -> None:
-    result = campaign.folder.result
-    write_extxyz(result(RESULTS["minima"]), [frame for each in found for frame in each.minima])
-    write_extxyz(result(RESULTS["labels"]), labels)
-    write_extxyz(result("results/isomers.extxyz"), [f for each in found for f in each.isomers])
-    write_atomically(result("results/isomers.csv"), table.csv())
+    campaign.publish(RESULTS["minima"], extxyz([frame for each in found for frame in each.minima]))
+    campaign.publish(RESULTS["labels"], extxyz(labels))
+    campaign.publish(TABLES["structures"], extxyz([f for each in found for f in each.isomers]))
+    campaign.publish(TABLES["isomers"], table.csv())
     reranked = [
         replace(call, purpose=name)
         for each in found
@@ -136,9 +141,10 @@ def _write_structures(
         for call in outcomes
         if call and not call.error
     ]
-    result("results/reranked.extxyz").unlink(missing_ok=True)
     if reranked:
-        write_extxyz(result("results/reranked.extxyz"), reranked)
+        campaign.publish(TABLES["reranked"], extxyz(reranked))
+    else:
+        campaign.results.remove(campaign.folder.result(TABLES["reranked"]))
 
 
 def _publish(
@@ -154,15 +160,14 @@ def _publish(
         page.tables["CPU time by stage"] = course.time_table(seconds)
     rounds = [dict(zip(HEADINGS, each.cells(), strict=True)) for each in summarise_rounds(own)]
     page.tables["Rounds"] = Table(rounds, {heading: (heading, "") for heading in HEADINGS})
-    write_atomically(folder.result(RESULTS["report"]), page.render(images))
-    write_atomically(folder.result(RESULTS["summary"]), json.dumps(page.summary, indent=2) + "\n")
+    campaign.publish(RESULTS["report"], page.render(images))
+    campaign.publish(RESULTS["summary"], json.dumps(page.summary, indent=2) + "\n")
 
 
 def _write_figures(
     campaign: Campaign, figures: dict[str, Figure], scenes: Sequence[Scene]
 ) -> dict[str, bytes]:
     """Returns the images for the page."""
-    folder = campaign.folder.result("results/figures")
     images = {name: svg(figure) for name, figure in figures.items()}
     files = {f"{name}.svg": image for name, image in images.items()}
     files |= {f"{name}.png": png(figure) for name, figure in figures.items()}
@@ -170,7 +175,7 @@ def _write_figures(
         picture = gallery(scenes[:_IN_GALLERY])
         files |= {"structures.svg": svg(picture), "structures.png": png(picture)}
     for name, content in files.items():
-        write_atomically(folder / name, content)
+        campaign.publish(f"results/figures/{name}", content)
     if (landscape := campaign.folder.result(LANDSCAPE["figure"])).exists():
         images["landscape"] = landscape.read_bytes()
     return images

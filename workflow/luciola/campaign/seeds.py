@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
 from luciola.settings.formulas import numbers_of
-from luciola.store.readers.dataset import read_dataset
+from luciola.store.readers.dataset import holds_more, read_dataset
 from luciola.structures.boxes import unboxed
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import SEED, Array, Frame
@@ -26,14 +26,17 @@ class _UnfitError(Exception):
 
 def read_seeds(settings: Settings, whole: Cluster) -> list[Frame]:
     """One frame for each distinct structure, in the order of the files."""
+    too_many = f"there are more than the limit of {MAX_SEEDS}"
     try:
+        if holds_more(settings.seeds, MAX_SEEDS):
+            raise LuciolaError(too_many)
         data = read_dataset(settings.seeds, None)
     except LuciolaError as error:
         raise LuciolaError(f"seeds: {error}") from None
     if data.rejected or data.unreadable:
         raise LuciolaError(f"seeds: not every structure can be read{data.left_out()}")
     if len(data.frames) > MAX_SEEDS:
-        raise LuciolaError(f"seeds: there are {len(data.frames)}, and the limit is {MAX_SEEDS}")
+        raise LuciolaError(f"seeds: {too_many}")
     clusters = [whole.with_placed(numbers_of(formula)) for formula in settings.system.formulas]
     shapes: dict[Cluster, list[Array]] = {cluster: [] for cluster in clusters}
     for index, frame in enumerate(data.frames):

@@ -17,18 +17,20 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from luciola import __version__
-from luciola.campaign.folder import PLAN, Folder, round_name
+from luciola.campaign.folder import FORMAT, PLAN, Folder, round_name
+from luciola.campaign.ownership import ResultFiles
 from luciola.campaign.plan import Plan
 from luciola.campaign.usage import metered
-from luciola.errors import LuciolaError
+from luciola.errors import DamagedError, LuciolaError
 from luciola.settings import Settings
 from luciola.settings.loading import second_settings
 from luciola.settings.references import needed_references
+from luciola.settings.secrets import secrets_in
 from luciola.store.atomic import write_atomically
 from luciola.store.frames import read_frames, write_frames
-from luciola.store.hdf5 import FORMAT_VERSION
+from luciola.store.theory import CODE, changes, shareable
 from luciola.structures.cluster import Cluster
-from luciola.structures.frame import ATOM, Array, Frame
+from luciola.structures.frame import ATOM, RERANK, Array, Frame
 from luciola.structures.slabs import make_substrate
 from luciola.structures.substrate import Substrate
 from luciola.targets import make_target
@@ -37,7 +39,7 @@ from luciola.targets.base import KilledError, Target
 if TYPE_CHECKING:
     from luciola.campaign.earlier import Earlier
 
-_ATOMS = ("system.formula", "system.substrate")  # physics, but no part of the level of theory
+ATOMS = ("system.formula", "system.substrate")  # physics, but no part of the level of theory
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,30 +49,47 @@ class Campaign:
     recorded_physics: dict[str, Any] | None = None  # spares a reader the POTCARs
     recorded_substrate: dict[str, Any] | None = None  # and the user's file, which may change
     recorded_seconds: dict[str, str] | None = None  # the theories of `rerank`
+    recorded_format: int = FORMAT
 
     @classmethod
     def load(cls, root: Path = Path()) -> Self:
         """The campaign in `root`, with the settings of its latest run."""
         folder = Folder(root.absolute())
         record = folder.record()
-        settings = Settings.model_validate(record["settings"])
-        more = record.get("substrate"), record.get("second_theories")
-        return cls(folder, settings, record["physics"], *more)
+        try:
+            settings = Settings.model_validate(record["settings"])
+        except ValueError:
+            raise DamagedError(f"{folder.settings} is damaged") from None
+        more = record.get("substrate"), record.get("second_theories"), record["format_version"]
+        return cls(folder, settings, shareable(record["physics"]), *more)
 
     def save(self) -> None:
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT,
             "physics": self.physics,
             "settings": self.settings.model_dump(mode="json"),
             "substrate": self.substrate_record,
             "second_theories": self.second_theories,
             "versions": _versions(),
         }
+        self.results.open_register()
         if self.settings.seeds:
-            write_frames(self.folder.seeds, self.seeds)
+            write_frames(self.folder.copy_of("seeds"), self.seeds)
         if self.settings.data:
-            write_frames(self.folder.data, self.data)
-        write_atomically(self.folder.settings, json.dumps(record, indent=2) + "\n")
+            write_frames(self.folder.copy_of("data"), self.data)
+        text = json.dumps(record, indent=2) + "\n"
+        write_atomically(self.folder.settings, text, private=bool(self.settings.secrets))
+
+    @cached_property
+    def results(self) -> ResultFiles:
+        return ResultFiles(self.folder.root)
+
+    def publish(self, name: str, content: bytes | str) -> None:
+        """Write a file of results/."""
+        self.results.write(self.folder.result(name), content)
+
+    def _copy_of(self, name: str) -> list[Frame]:
+        return read_frames(self.folder.copy_of(name, self.recorded_format))
 
     @cached_property
     def substrate(self) -> Substrate | None:
@@ -95,7 +114,7 @@ class Campaign:
         """Its frames. Jobs go by the folder's copy."""
         if not self.settings.data:
             return []
-        return read_frames(self.folder.data) if self.recorded_physics else self.earlier.frames
+        return self._copy_of("data") if self.recorded_physics else self.earlier.frames
 
     @cached_property
     def seeds(self) -> list[Frame]:
@@ -103,7 +122,7 @@ class Campaign:
         if not self.settings.seeds:
             return []
         if self.recorded_physics:
-            return read_frames(self.folder.seeds)
+            return self._copy_of("seeds")
         from luciola.campaign.seeds import read_seeds
 
         return read_seeds(self.settings, self.cluster)
@@ -120,7 +139,16 @@ class Campaign:
 
     @cached_property
     def second_theories(self) -> dict[str, str]:
-        return self.recorded_seconds or {n: c.theory for n, c in self.second_targets.items()}
+        """As their calls so far spell them, where that is the same physics."""
+        if self.recorded_seconds or not self.second_targets:
+            return self.recorded_seconds or {}
+        calls = (c for index in self.folder.rounds() for c in self.folder.surviving_calls(index))
+        used = [*dict.fromkeys(call.theory for call in calls if call.purpose == RERANK)]
+        used += (self.folder.record_if_whole().get("second_theories") or {}).values()
+        return {
+            name: next((old for old in used if not second.changes_since(old)), second.theory)
+            for name, second in self.second_targets.items()
+        }
 
     def second_target(self, theory: str) -> Campaign | None:
         names = (name for name, recorded in self.second_theories.items() if recorded == theory)
@@ -150,14 +178,26 @@ class Campaign:
             "system.spin": system.spin,
             "target.calculator": target.calculator,
             "target.factory": target.factory,
-            **self.target.physics(),
+            **shareable(self.target.physics()),
         }
 
     @cached_property
     def theory(self) -> str:
         """The level of theory, as stored with each label."""
-        method = {k: v for k, v in self.physics.items() if k not in _ATOMS and v is not None}
+        method = {k: v for k, v in self.physics.items() if k not in ATOMS and v is not None}
         return json.dumps(method, sort_keys=True)
+
+    def changes_since(self, theory: str) -> dict[str, tuple[Any, Any]]:
+        """How the physics differs from a label's record, less what the user has declared alike."""
+        old, new = json.loads(theory), json.loads(self.theory)
+        if CODE in new and new[CODE] == self.settings.target.same_theory:
+            return changes(old, {key: value for key, value in new.items() if key != CODE})
+        return changes(old, new)
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        """Of the options, and of a factory's defaults. For a label job, which has the target."""
+        return [*self.settings.secrets, *secrets_in(self.target.physics())]
 
     def calculation_name(
         self, index: int, numbers: Array, positions: Array, theory: str = ""

@@ -11,7 +11,6 @@ import numpy as np
 
 from luciola.campaign.folder import STUDY_RESULTS, STUDY_RUN
 from luciola.campaign.state import Campaign
-from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.frame import Array
 from luciola.structures.generation import uniform_starts
@@ -89,7 +88,7 @@ def study_run(campaign: Campaign, algorithm: str, replicate: int) -> None:
 def study(campaign: Campaign) -> None:
     """The figure, its numbers, and the lowest structure that any run found."""
     from luciola.report.comparison import Comparison
-    from luciola.store.extxyz import write_extxyz
+    from luciola.store.extxyz import extxyz
 
     root, settings = campaign.folder.root, campaign.settings.study
     runs = {run: read_arrays(root / name, "study")[0] for run, name in run_files(campaign).items()}
@@ -101,8 +100,6 @@ def study(campaign: Campaign) -> None:
     best = min(runs.values(), key=lambda run: run["energies"].min())
     positions = campaign.cluster.pinned(best["lowest"].astype(float))
     lowest = campaign.cluster.frame(positions, purpose="study", predicted=comparison.minimum)
-    write_extxyz(root / STUDY_RESULTS["lowest"], [lowest])
-    write_atomically(root / STUDY_RESULTS["figure"], comparison.figure())
-    write_atomically(
-        root / STUDY_RESULTS["numbers"], json.dumps(comparison.numbers(), indent=2) + "\n"
-    )
+    campaign.publish(STUDY_RESULTS["lowest"], extxyz([lowest]))
+    campaign.publish(STUDY_RESULTS["figure"], comparison.figure())
+    campaign.publish(STUDY_RESULTS["numbers"], json.dumps(comparison.numbers(), indent=2) + "\n")

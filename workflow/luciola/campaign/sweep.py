@@ -12,6 +12,7 @@ from statistics import mode
 import numpy as np
 
 from luciola.campaign import policy
+from luciola.campaign.ownership import ResultFiles
 from luciola.campaign.plan import Action, Plan
 from luciola.campaign.state import Campaign
 from luciola.settings import Settings
@@ -50,6 +51,10 @@ class Member(Campaign):
     @cached_property
     def seeds(self) -> list[Frame]:
         return self.own(self.shared.campaign.seeds)
+
+    @cached_property
+    def results(self) -> ResultFiles:
+        return self.shared.campaign.results
 
     def own(self, frames: list[Frame]) -> list[Frame]:
         key = self.cluster.numbers.tobytes()

@@ -32,5 +32,6 @@ def cpu_seconds(folder: Folder) -> dict[str, float]:
     """By stage, the dearest first."""
     total: Counter[str] = Counter()
     for path in folder.usage.glob("*.json"):
-        total.update(json.loads(path.read_bytes()))
+        with suppress(ValueError):  # a damaged record costs only its seconds
+            total.update(json.loads(path.read_bytes()))
     return {stage: round(seconds, 1) for stage, seconds in total.most_common()}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from luciola.campaign.folder import VALIDATION_MARK, VALIDATION_RESULTS, VALIDATION_RUN
+from luciola.campaign.folder import KEY, VALIDATION_MARK, VALIDATION_RESULTS, VALIDATION_RUN
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.settings.model import Surrogate
@@ -126,7 +126,7 @@ def validation(campaign: Campaign) -> None:
     """The figure, its numbers, and the lowest structure of the data."""
     from luciola.report.accuracy import errors
     from luciola.report.validation import validation_figure
-    from luciola.store.extxyz import write_extxyz
+    from luciola.store.extxyz import extxyz
 
     root, (frames, outliers) = campaign.folder.root, sorted_out(campaign)
     runs = {
@@ -147,9 +147,9 @@ def validation(campaign: Campaign) -> None:
         ],
     }
     figure = validation_figure(energies, np.array(numbers["outliers"]), runs)
-    for old in root.glob(VALIDATION_MARK.format(key="*")):
+    for old in root.glob(VALIDATION_MARK.format(key=KEY)):
         old.unlink()
-    write_extxyz(root / VALIDATION_RESULTS["lowest"], [lowest])
-    write_atomically(root / VALIDATION_RESULTS["figure"], figure)
-    write_atomically(root / VALIDATION_RESULTS["numbers"], json.dumps(numbers, indent=2) + "\n")
+    campaign.publish(VALIDATION_RESULTS["lowest"], extxyz([lowest]))
+    campaign.publish(VALIDATION_RESULTS["figure"], figure)
+    campaign.publish(VALIDATION_RESULTS["numbers"], json.dumps(numbers, indent=2) + "\n")
     write_atomically(root / mark(campaign), "")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from luciola.launcher.layout import workflow_root
-from luciola.parallel import LAUNCHER, RANKS
+from luciola.parallel import LAUNCHER, RANKS, threads_that_sleep
 
 # Jobs pass through /bin/sh, and dash drops the exported function `module`.
 _MODULES = 'type module >/dev/null 2>&1 || [ -z "$MODULESHOME" ] || . "$MODULESHOME/init/bash"'
@@ -39,6 +39,8 @@ def command(step: str, resources: Mapping[str, Any], in_conda: bool) -> str:
             LAUNCHER: shlex.join(launcher),
             **{f"{x}_NUM_THREADS": each for x in libraries},
         }
+    if step != "label":
+        variables |= threads_that_sleep()
     settings = [f"{name}={value}" for name, value in variables.items()]
     return after_setup(resources, shlex.join(["env", *settings, *words]))
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from luciola.errors import LuciolaError
 from luciola.launcher.layout import workflow_root
 from luciola.settings import unknown_name
+from luciola.settings.documents import read_yaml
 
 QUEUED_RULES = ("label", "train", "search")
 _RULES = (
@@ -66,10 +65,8 @@ class Profile:
                 f"--profile {name} is no folder with a config.yaml, nor a shipped profile; "
                 + unknown_name(name, shipped)
             )
-        try:
-            options = dict(yaml.safe_load((path / "config.yaml").read_bytes()) or {})
-        except (yaml.YAMLError, TypeError, ValueError) as error:
-            raise LuciolaError(f"cannot read {path / 'config.yaml'}: {error}") from None
+        if not isinstance(options := read_yaml(path / "config.yaml") or {}, dict):
+            raise LuciolaError(f"cannot read {path / 'config.yaml'}: it needs `key: value` lines")
         for section in ("set-resources", "set-threads", "groups"):
             for rule in _mapping(options.get(section)).keys() - _RULES:
                 advice = unknown_name(rule, _RULES)

@@ -21,13 +21,16 @@ from luciola.launcher.layout import workflow_root
 from luciola.launcher.profiles import Profile
 from luciola.launcher.stopping import wind_down
 from luciola.report.rounds import HEADINGS, summarise_rounds, text_row
-from luciola.store.atomic import write_atomically
+from luciola.store.atomic import require_space, write_atomically
 
-# With these Snakemake runs no campaign, and what it prints is the answer.
-_QUESTIONS = {
-    "-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--lint", "--summary", "-S", "--list",
-    "-l", "--help", "-h", "--conda-create-envs-only",
-}  # fmt: skip
+# With these options Snakemake runs no campaign, and what it prints is the answer.
+_QUESTIONS = (
+    "dryrun", "lint", "dag", "rulegraph", "filegraph", "d3dag", "summary", "detailed_summary",
+    "list_rules", "list_target_rules", "list_changes", "list_input_changes", "list_params_changes",
+    "list_untracked", "list_conda_envs", "conda_create_envs_only", "conda_cleanup_envs",
+    "print_compilation", "containerize", "unlock",
+)  # fmt: skip
+_LARGEST_FILE = 20_000_000  # bytes; a failed step frees what it had written
 _JOB_ERROR = re.compile(
     r"Error in rule label:\s+message: SLURM-job '\d+' failed[^\n]*?status is: '(\w+)'"
     r".*?output: rounds/(\d+)/jobs/(\d+)\.h5",
@@ -36,7 +39,13 @@ _JOB_ERROR = re.compile(
 
 
 def is_question(options: Sequence[str]) -> bool:
-    return bool(_QUESTIONS & set(options))
+    """Snakemake's own parser decides, since options may be joined or shortened."""
+    if not options:
+        return False
+    from snakemake.cli import get_argument_parser
+
+    asked = get_argument_parser().parse_args(options)
+    return any(getattr(asked, name) for name in _QUESTIONS)
 
 
 class _TerminatedError(KeyboardInterrupt):
@@ -69,6 +78,8 @@ class Launch:
         try:
             self._wait_for_survivors()
             while self._drive(log := self._log_path()):
+                # On a full disk the logs may have had no room to say so.
+                require_space(self.campaign.folder.root, _LARGEST_FILE)
                 if not self._write_off_lost_jobs(log):
                     raise LuciolaError(self._explain(log))
         except _TerminatedError:
@@ -84,7 +95,8 @@ class Launch:
 
     def _command(self, log: Path) -> list[str | Path]:
         config, folder = log.with_suffix(".json"), self.campaign.folder
-        write_atomically(config, self.campaign.settings.model_dump_json(indent=2))
+        settings = self.campaign.settings
+        write_atomically(config, settings.model_dump_json(indent=2), bool(settings.secrets))
         words: list[str | Path] = [sys.executable, "-m", "snakemake", *self.targets]
         words += ["--snakefile", workflow_root() / "Snakefile", "--configfile", config]
         words += ["--directory", folder.root, "--profile", self.profile.path]

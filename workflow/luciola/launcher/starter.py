@@ -15,10 +15,10 @@ def templates() -> dict[str, Path]:
 def init(name: str, folder: Path) -> str:
     """Never overwrites: a profile that is there already may hold the user's site."""
     config, profile = folder / "config.yaml", folder / "profile/config.yaml"
-    if config.exists():
+    if config.exists(follow_symlinks=False):
         raise LuciolaError(f"{config} exists already; name another folder with --directory")
     sources = {config: templates()[name], profile: workflow_root() / "profiles/slurm/config.yaml"}
-    written = [path for path in sources if not path.exists()]
+    written = [path for path in sources if not path.exists(follow_symlinks=False)]
     for path in written:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(sources[path].read_bytes())

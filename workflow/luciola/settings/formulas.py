@@ -13,7 +13,8 @@ MAX_ATOMS = 500
 MAX_ELEMENTS = 10
 MAX_FORMULAS = 200
 HEAVIEST_ELEMENT = 96  # the table of covalent radii ends at curium
-_MOST_COMBINATIONS = 200_000  # that `system.atoms` may choose from
+_MOST_ENTRIES, _MOST_COMBINATIONS = 2000, 200_000  # that `system.atoms` may choose from
+_LONGEST = 200  # characters of a formula
 _RANGE = re.compile(r"([A-Z][a-z]?)(\d+)(?:[-–]|\.\.)\1?(\d+)")
 
 
@@ -22,6 +23,8 @@ def numbers_of(formula: str) -> list[int]:
 
 
 def _counts(text: str) -> dict[str, int]:
+    if len(text) > _LONGEST:
+        raise ValueError(f"a formula is longer than the limit of {_LONGEST} characters")
     try:
         counts = {symbol: n for symbol, n in Formula(text).count().items() if n}
     except ValueError:
@@ -50,7 +53,15 @@ def normal_formula(text: str) -> str:
 def normal_formulas(text: str) -> str:
     """One formula, or several between commas, each perhaps with ranges."""
     entries = [entry for entry in re.sub(r"\s+", "", text).split(",") if entry] or [""]
+    if len(entries) > _MOST_ENTRIES or sum(map(_count, entries)) > _MOST_COMBINATIONS:
+        raise ValueError(f"{text} is more than the limit of {MAX_FORMULAS} formulas")
     return ", ".join(e if _RANGE.search(e) else normal_formula(e) for e in entries)
+
+
+def _count(entry: str) -> int:
+    """Of its combinations."""
+    spans = _RANGE.findall(entry)
+    return math.prod(max(int(last) - int(first) + 1, 0) for _, first, last in spans)
 
 
 def _combinations(entry: str, atoms: int | None) -> Iterator[dict[str, int]]:
@@ -60,8 +71,6 @@ def _combinations(entry: str, atoms: int | None) -> Iterator[dict[str, int]]:
     ranges = [range(int(first), int(last) + 1) for _, first, last in found]
     if not all(ranges):
         raise ValueError(f"{entry} has a range that runs backwards")
-    if math.prod(span.stop - span.start for span in ranges) > _MOST_COMBINATIONS:
-        raise ValueError(f"{entry} is more than the limit of {MAX_FORMULAS} formulas")
     for chosen in product(*ranges):
         if atoms in (None, sum(fixed.values()) + sum(chosen)):
             yield _counts(

@@ -7,45 +7,23 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from luciola.errors import LuciolaError
+from luciola.settings.documents import parse_yaml, parts_of_value, read_yaml, require_small
 from luciola.settings.model import Settings, Surrogate
 from luciola.settings.reference import walk
 from luciola.settings.section import Section
 from luciola.settings.system import System
 from luciola.settings.targets import SecondTarget, Target
 
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, which PyYAML would let erase the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"`{key.value}` is given twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-# YAML 1.1 takes 1e-5 for text, and a calculator would get it as such.
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
+_MOST_PROBLEMS, _LONGEST_LINE = 20, 400  # in one message
 
 
 def load_settings(path: Path, data_paths: Sequence[Path] | None = None) -> Settings:
     """`data_paths` start at the working directory, and replace the file's `data`."""
-    try:
-        with path.open("rb") as stream:
-            data = yaml.load(stream, _Loader)
-    except (OSError, yaml.YAMLError) as error:
-        raise LuciolaError(f"cannot read {path}: {error}") from None
+    data = read_yaml(path)
     if data_paths and isinstance(data, dict):
         data["data"] = [str(entry.absolute()) for entry in data_paths]
     return parse_settings(data or {}, path.absolute().parent)
@@ -116,27 +94,35 @@ def parse_surrogate(assignments: Iterable[str], defaults: Mapping[str, Any]) -> 
         key, _, text = assignment.partition("=")
         *parents, name = key.strip().removeprefix("surrogate.").split(".")
         try:
-            reduce(lambda part, key: part.setdefault(key, {}), parents, data)[name] = yaml.load(
-                text or "]", _Loader
-            )
-        except yaml.YAMLError, TypeError, AttributeError:
-            raise LuciolaError(f"cannot read {assignment!r} as key=value") from None
+            section = reduce(lambda part, key: part.setdefault(key, {}), parents, data)
+            section[name] = parse_yaml(text or "]")
+        except ValueError, TypeError, AttributeError:
+            raise LuciolaError(f"cannot read {assignment[:_LONGEST_LINE]!r} as key=value") from None
     return _validate(Surrogate, data, "surrogate.")
 
 
 def _validate[Model: Section](model: type[Model], data: Any, prefix: str) -> Model:
     try:
+        require_small(data, parts_of_value)
         return model.model_validate(data)
     except ValidationError as error:
-        keys = dict([*walk(model, prefix), *walk()])
-        lines = "".join(f"\n  {_explain(problem, prefix, keys)}" for problem in error.errors())
-        raise LuciolaError(f"the settings are not valid:{lines}") from None
+        keys, problems = dict([*walk(model, prefix), *walk()]), error.errors()
+        lines = [_shortened(_explain(each, prefix, keys)) for each in problems[:_MOST_PROBLEMS]]
+        lines += [f"and {len(problems) - len(lines)} more"] * (len(problems) > len(lines))
+    except ValueError as error:
+        lines = [str(error)]
+    raise LuciolaError("\n  ".join(["the settings are not valid:", *lines]))
+
+
+def _shortened(line: str) -> str:
+    half = _LONGEST_LINE // 2
+    return line if len(line) <= _LONGEST_LINE else f"{line[:half]} … {line[-half:]}"
 
 
 def unknown_name(name: str, valid: Iterable[str]) -> str:
     """Advice on a name that is not among the valid ones."""
     by_case = {choice.lower(): choice for choice in valid}
-    if close := difflib.get_close_matches(name.lower(), by_case, n=1):
+    if close := difflib.get_close_matches(name[:100].lower(), by_case, n=1):
         return f"did you mean `{by_case[close[0]]}`?"
     return f"choose from {', '.join(by_case.values())}"
 

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from luciola.settings.formulas import numbers_of
 from luciola.settings.references import Reference, needed_references
 from luciola.settings.regression import Boosting, Topology, Tuning, Validation
+from luciola.settings.secrets import secrets_in
 from luciola.settings.section import AnyCase, Section
 from luciola.settings.sources import Data, Sampling
 from luciola.settings.system import System
@@ -228,6 +229,10 @@ class Settings(Section):
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str | dict) else value
+
+    @property
+    def secrets(self) -> list[str]:
+        return [*secrets_in([self.target.options, *(each.options for each in self.rerank.targets)])]
 
     @property
     def references_to_compute(self) -> list[Reference]:

@@ -13,6 +13,7 @@ from luciola.settings.formulas import MAX_ELEMENTS, expanded, normal_formulas, n
 from luciola.settings.section import Length, Section
 
 MAX_SLAB_ATOMS = 1000  # with the atoms placed on it
+_MOST_REPEATS = 100
 
 
 class Slab(Section):
@@ -27,8 +28,8 @@ class Slab(Section):
     layers: int | None = Field(None, ge=1, le=100)
     """Atomic planes of a built slab. The default is 4."""
     supercell: tuple[tuple[int, int], tuple[int, int]] | None = None
-    """`[5, 5]`, or a matrix whose rows give the new cell vectors. For a built slab the old ones
-    are the shortest two, the shorter first, at an angle of 90° or more."""
+    """`[5, 5]`, or a matrix whose rows give the new cell vectors, of numbers up to 100. For a
+    built slab the old ones are the shortest two, the shorter first, at an angle of 90° or more."""
     lattice_constant: Length | None = None
     """Of a built slab, in Å. The default is the measured one; give your target's own."""
     fixed_layers: int | None = Field(None, ge=0)
@@ -85,6 +86,8 @@ class Slab(Section):
                     raise ValueError(f"`{key}` is for a built slab, and cannot go with `file`")
         elif not (self.element and self.facet):
             raise ValueError("needs `file`, or else `element` and `facet`")
+        if max(abs(n) for row in self.supercell or [[0]] for n in row) > _MOST_REPEATS:
+            raise ValueError(f"a number in `supercell` is beyond the limit of {_MOST_REPEATS}")
         if self.cells == 0:
             raise ValueError("the rows of `supercell` are parallel")
         return self

@@ -16,6 +16,9 @@ class Target(Section):
     the config file."""
     options: dict[str, JsonValue] = {}
     """Keywords for the calculator or factory; those of `vasp` and `gpaw` are listed below."""
+    same_theory: str | None = Field(None, coerce_numbers_to_str=True)
+    """Declares that the factory's code with this fingerprint gives the energies of the labels so
+    far. The message that refuses an edited factory names it."""
     retries: int = Field(1, ge=0, le=10)
     """How often a call is repeated after its job died, or after an error with a remedy."""
     structures_per_job: int | None = Field(None, ge=1)

@@ -1,11 +1,12 @@
 """Gathers labelled frames into one file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from luciola.errors import LuciolaError
-from luciola.store.extxyz import write_extxyz
+from luciola.store.extxyz import is_our_extxyz, write_extxyz
 from luciola.store.frames import write_frames
+from luciola.store.hdf5 import kind_if_whole
 from luciola.store.readers.dataset import Dataset, read_dataset
 from luciola.store.readers.labels import Keys
 from luciola.structures.frame import Frame
@@ -13,14 +14,33 @@ from luciola.structures.frame import Frame
 _WRITERS = {".extxyz": write_extxyz, ".xyz": write_extxyz, ".h5": write_frames}
 
 
+def require_replaceable(output: Path, is_ours: Callable[[Path], bool]) -> None:
+    """A command replaces only an empty file, or one of the kind that it writes itself."""
+    if output.is_dir():
+        raise LuciolaError(f"{output} is a folder; name a file")
+    if output.exists() and not (
+        output.is_file() and (not output.stat().st_size or is_ours(output))
+    ):
+        raise LuciolaError(
+            f"{output} exists, and is not an earlier output of this kind; move it away, or choose "
+            "another name"
+        )
+
+
 def check_output(output: Path) -> None:
     if output.suffix.lower() not in _WRITERS:
         raise LuciolaError(f"the name of the output, {output}, must end in .extxyz or .h5")
 
 
-def protect_inputs(data: Dataset, output: Path) -> None:
+def protect(output: Path, data: Dataset, is_ours: Callable[[Path], bool] | None = None) -> None:
+    """Refuse an output that would replace an input, or any other file of the user's."""
     if output.exists() and any(output.samefile(path) for path in data.files):
         raise LuciolaError(f"{output} is one of the inputs; choose another output")
+    require_replaceable(output, is_ours or _holds_our_frames)
+
+
+def _holds_our_frames(path: Path) -> bool:
+    return kind_if_whole(path) == "frames" if path.suffix.lower() == ".h5" else is_our_extxyz(path)
 
 
 def write_output(output: Path, frames: Sequence[Frame]) -> None:
@@ -34,6 +54,6 @@ def convert(inputs: Sequence[Path], output: Path, keys: Keys | None = None) -> s
     """Write the usable frames of `inputs` to `output`; returns an account of what was left out."""
     check_output(output)
     data = read_dataset(inputs, keys or Keys())
-    protect_inputs(data, output)
+    protect(output, data)
     write_output(output, data.frames)
     return f"Kept {data.summary()} in {output}{data.left_out()}"

@@ -2,15 +2,20 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from ase.data import chemical_symbols
 
 from luciola.store.atomic import write_atomically
+from luciola.store.theory import shareable_theory
 from luciola.structures.frame import Frame
+
+_OURS = re.compile(rb'Properties=\S+ round=\d+ step=-?\d+ purpose=".*" relaxation=".*" theory="')
 
 
 @lru_cache(64)
@@ -38,7 +43,8 @@ def _text(frame: Frame) -> str:
             f"{row} {'TF'[fixed]}" for row, fixed in zip(rows, frame.fixed.tolist(), strict=True)
         ]
     info |= {"Properties": layout, "round": frame.round, "step": frame.step}
-    info |= {name: _quoted(getattr(frame, name)) for name in ("purpose", "relaxation", "theory")}
+    info |= {name: _quoted(getattr(frame, name)) for name in ("purpose", "relaxation")}
+    info["theory"] = _quoted(shareable_theory(frame.theory))
     numbers = {"max_force": frame.max_force, "total_charge": frame.charge, "energy": frame.energy}
     numbers |= {
         "magmom": frame.moment,
@@ -54,5 +60,19 @@ def _text(frame: Frame) -> str:
     return "\n".join([str(len(rows)), comment, *rows, ""])
 
 
+def extxyz(frames: Sequence[Frame]) -> bytes:
+    return "".join(map(_text, frames)).encode(errors="replace")
+
+
 def write_extxyz(path: Path, frames: Sequence[Frame]) -> None:
     write_atomically(path, (_text(frame).encode(errors="replace") for frame in frames))
+
+
+def is_our_extxyz(path: Path) -> bool:
+    """Whether every frame is as `write_extxyz` spells it. ASE's writer quotes less."""
+    with path.open("rb") as lines:
+        for count in lines:
+            if not (count.strip().isdigit() and _OURS.search(next(lines, b""))):
+                return False
+            deque(islice(lines, int(count)), 0)
+    return True

@@ -1,18 +1,35 @@
 """Frames in HDF5: one table with a row per frame, and one with a row per atom."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from luciola.errors import DamagedError
 from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.frame import Array, Frame
 
-_TYPES: dict[Any, Any] = {float: "f8", int: "i8", bool: "?", str: h5py.string_dtype()}
-_SCALARS = [(field.name, _TYPES[field.type]) for field in fields(Frame) if field.type in _TYPES]
+# The stored schema. A column is never renamed or retyped. One may be added: in the files that
+# lack it, the field of `Frame` then has its default.
+_TEXT = h5py.string_dtype()
+_SCALARS = [
+    ("energy", "f8"),
+    ("charge", "f8"),
+    ("moment", "f8"),
+    ("theory", _TEXT),
+    ("relaxation", _TEXT),
+    ("step", "i8"),
+    ("parent", _TEXT),
+    ("round", "i8"),
+    ("purpose", _TEXT),
+    ("converged", "?"),
+    ("predicted", "f8"),
+    ("uncertainty", "f8"),
+    ("error", _TEXT),
+    ("seconds", "f8"),
+]
 _FRAME = np.dtype([("atoms", "i8"), ("cell", "f8", (3, 3)), ("pbc", "?", 3), *_SCALARS])
 _ATOM = np.dtype([("number", "u1"), ("position", "f8", 3), ("force", "f8", 3), ("fixed", "?")])
 
@@ -41,6 +58,7 @@ def from_tables(arrays: dict[str, Array]) -> list[Frame]:
     columns: dict[str, list[Any]] = {
         name: [v.decode() if isinstance(v, bytes) else v for v in table[name].tolist()]
         for name, _ in _SCALARS
+        if name in (table.dtype.names or ())
     }
     return [
         Frame(
@@ -66,3 +84,16 @@ def write_frames(path: Path, frames: Sequence[Frame]) -> None:
 
 def read_frames(path: Path) -> list[Frame]:
     return from_tables(read_arrays(path, "frames")[0])
+
+
+def numbers_in(path: Path) -> list[Array]:
+    """Each frame's atomic numbers."""
+    arrays = read_arrays(path, "frames")[0]
+    return _by_frame(arrays["frames"], arrays["atoms"]["number"])
+
+
+def frames_if_whole(path: Path) -> list[Frame] | None:
+    try:
+        return read_frames(path)
+    except DamagedError:
+        return None

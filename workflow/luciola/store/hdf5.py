@@ -2,25 +2,25 @@
 
 import io
 import json
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import h5py
 
-from luciola.errors import LuciolaError
+from luciola.errors import DamagedError, LuciolaError
 from luciola.store.atomic import write_atomically
 from luciola.structures.frame import Array
 
 FORMAT_VERSION = 1
 
 
-def require_known_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
+def require_known_version(version: int, path: Path, known: int = FORMAT_VERSION) -> None:
+    if version > known:
         raise LuciolaError(
-            f"{path} has format version {version}, and this Luciola reads up to "
-            f"{FORMAT_VERSION}; upgrade it"
+            f"{path} has format version {version}, and this Luciola reads up to {known}; upgrade it"
         )
 
 
@@ -41,8 +41,12 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file
-    except OSError as error:
-        raise LuciolaError(f"cannot read {path}: {error}") from None
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        if isinstance(error, FileNotFoundError):
+            raise DamagedError(f"cannot read {path}: it does not exist") from None
+        if code := getattr(error, "errno", None):  # the system's fault, and not the file's
+            raise LuciolaError(f"cannot read {path}: {os.strerror(code)}") from None
+        raise DamagedError(f"cannot read {path}: it is damaged, or no HDF5 file") from None
 
 
 def kind_of(path: Path) -> str:
@@ -50,9 +54,26 @@ def kind_of(path: Path) -> str:
         return file.attrs.get("kind", "")
 
 
+def kind_if_whole(path: Path) -> str:
+    """Empty unless there is a file of Luciola's that can be opened."""
+    try:
+        with _opened(path) as file:
+            return file.attrs["kind"] if "format_version" in file.attrs else ""
+    except DamagedError:
+        return ""
+
+
 def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
     with _opened(path) as file:
         if file.attrs.get("kind") != kind:
-            raise LuciolaError(f"{path} is not a Luciola {kind} file")
+            raise DamagedError(f"{path} is not a Luciola {kind} file")
         require_known_version(file.attrs["format_version"], path)
         return {name: data[()] for name, data in file.items()}, json.loads(file.attrs["meta"])
+
+
+def arrays_if_whole(path: Path | None, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+    """For a file that only saves time: nothing, if it is missing or damaged."""
+    with suppress(DamagedError):
+        if path:
+            return read_arrays(path, kind)
+    return {}, {}

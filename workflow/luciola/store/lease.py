@@ -5,6 +5,7 @@ one contender, and a dead holder is simply outnumbered, so nothing ever needs un
 """
 
 import json
+import operator
 import os
 import shutil
 import socket
@@ -22,6 +23,11 @@ from luciola.store.atomic import write_atomically
 
 HEARTBEAT = 10.0  # seconds; how a holder on another host shows that it lives
 _MISSED_BEATS = 9  # longer than NFS caches a file's times
+_UNKNOWN = {"host": "an unknown host", "pid": "?", "driver": None}
+
+
+def _place(name: Path, folder: Path) -> list[str | int]:
+    return [str(name.resolve()), folder.stat().st_ino]
 
 
 def _age_mark(pid: int) -> float | None:
@@ -45,15 +51,28 @@ class Lease:
 
     @property
     def owner(self) -> dict[str, Any]:
-        return json.loads((self.path / "owner.json").read_bytes())
+        """With its record damaged, it counts as one on another host: the heartbeat decides."""
+        try:
+            return _UNKNOWN | json.loads((self.path / "owner.json").read_bytes())
+        except FileNotFoundError, ValueError, TypeError:
+            return _UNKNOWN
 
     @property
     def last_beat(self) -> float:
-        with (self.path / "owner.json").open("rb") as stream:  # opening refreshes NFS's cache
-            return os.fstat(stream.fileno()).st_mtime
+        try:
+            with (self.path / "owner.json").open("rb") as stream:  # opening refreshes NFS's cache
+                return os.fstat(stream.fileno()).st_mtime
+        except FileNotFoundError:
+            return 0.0
+
+    @property
+    def is_copy(self) -> bool:
+        """Both marks must differ: hosts mount a folder at other paths, or number inodes anew."""
+        here = _place(self.path, self.path)
+        return all(map(operator.ne, self.owner.get("place", here), here, strict=True))
 
     def is_held(self) -> bool:
-        if (self.path / "released").exists():
+        if (self.path / "released").exists() or self.is_copy:
             return False
         owner = self.owner
         if owner["host"] != socket.gethostname():
@@ -91,7 +110,8 @@ class Lease:
 
 def leases(folder: Path) -> list[Lease]:
     """Oldest first; only the last can be held."""
-    return sorted((Lease(path) for path in folder.glob("[0-9]*/")), key=lambda lease: lease.number)
+    paths = (path for path in folder.glob("[0-9]*/") if path.name.isdecimal())
+    return sorted(map(Lease, paths), key=lambda lease: lease.number)
 
 
 def holder(folder: Path) -> Lease | None:
@@ -105,8 +125,10 @@ def acquire(folder: Path, **notes: Any) -> Lease | None:
         return None
     draft = folder / f".{uuid.uuid4().hex}"
     owner = {"host": socket.gethostname(), "pid": os.getpid(), "started": _age_mark(os.getpid())}
-    write_atomically(draft / "owner.json", json.dumps(owner | notes))
     lease = Lease(folder / str(earlier[-1].number + 1 if earlier else 1))
+    draft.mkdir(parents=True)
+    notes["place"] = _place(lease.path, draft)
+    write_atomically(draft / "owner.json", json.dumps(owner | notes))
     try:
         draft.rename(lease.path)
     except OSError:

@@ -1,13 +1,69 @@
 """Whether labels come from one level of theory."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
+from luciola.settings.secrets import HIDDEN, concealed
 from luciola.structures.frame import Frame
 
+OPTION, DEFAULT, CODE = "target.options.", "target.defaults.", "target.code"
 _BY_ELEMENT = "target.options.variants."
 _BY_CELL = ("KPOINTS", "target.options.box", "target.options.kpoint_spacing")
+
+
+def shareable(physics: Mapping[str, Any]) -> dict[str, Any]:
+    """Without what may be a secret."""
+    return {
+        key: concealed(value, key.split(".", 2)[2]) if key.startswith((OPTION, DEFAULT)) else value
+        for key, value in physics.items()
+    }
+
+
+@lru_cache(64)
+def shareable_theory(theory: str) -> str:
+    try:
+        record = dict(json.loads(theory))
+    except ValueError, TypeError:
+        return theory
+    shown = shareable(record)
+    return theory if shown == record else json.dumps(shown, sort_keys=True)
+
+
+def _comparable(physics: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """A factory's defaults count as options, and its code counts, where both record them."""
+    physics = shareable(physics)
+    defaults = {k: physics.pop(k) for k in [*physics] if k.startswith(DEFAULT)}
+    if CODE in physics and CODE in other:
+        physics = {k.replace(DEFAULT, OPTION): v for k, v in defaults.items()} | physics
+    else:
+        physics.pop(CODE, None)
+    return {key: value for key, value in physics.items() if value != HIDDEN}
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """The settings in which two records disagree, with both values."""
+    a, b = _comparable(old, new), _comparable(new, old)
+    keys = sorted(a.keys() | b.keys())
+    return {key: (a.get(key), b.get(key)) for key in keys if a.get(key) != b.get(key)}
+
+
+def of_one_theory(calls: Sequence[Frame]) -> list[Frame]:
+    """A campaign's calls, with an error on any that are not of its last label's theory.
+
+    Records of a factory's code are left alone: the user may have declared two of them alike.
+    """
+    theories = dict.fromkeys(call.theory for call in reversed(calls) if not call.error)
+    plain = [theory for theory in theories if CODE not in _settings(theory)]
+    why = {theory: difference(theory, plain[0]) for theory in plain[1:]}
+    return [
+        replace(call, error=f"of another level of theory: {reason}", converged=False)
+        if not call.error and (reason := why.get(call.theory))
+        else call
+        for call in calls
+    ]
 
 
 def _settings(theory: str) -> dict[str, Any]:
@@ -27,10 +83,10 @@ def difference(first: str, second: str, any_cell: bool = False) -> str:
         return "the settings of one are not recorded"
     if not a.keys() & b.keys():
         return "their settings were recorded by different programs"
-    for key in sorted(a.keys() | b.keys()):
+    for key, (one, other) in changes(a, b).items():
         absent = key.startswith(_BY_ELEMENT) and (key not in a or key not in b)
-        if a.get(key) != b.get(key) and not absent and not (any_cell and key in _BY_CELL):
-            return f"{key} is {a.get(key)!r} and {b.get(key)!r}"
+        if not absent and not (any_cell and key in _BY_CELL):
+            return f"{key} is {one!r} and {other!r}"
     return ""
 
 

@@ -38,11 +38,16 @@ def _read(path: Path) -> Atoms:
     from ase.io import read
     from ase.io.formats import filetype, get_compression
 
+    from luciola.structures.databases import ReadOnlyDatabase
+
     try:
         kind = filetype(str(path))
         if kind in ("vasp", "extxyz") and not get_compression(str(path))[1]:
             text = path.read_text("utf-8-sig", "replace").rstrip() + "\n"
             atoms = read(io.StringIO(text), format=kind)
+        elif kind == "db":
+            *_, row = ReadOnlyDatabase(path).select()
+            atoms = row.toatoms()
         else:
             atoms = read(path, do_not_split_by_at_sign=True)
     except Exception as error:

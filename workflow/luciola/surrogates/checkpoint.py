@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.store.hdf5 import arrays_if_whole, write_arrays
 
 INTERVAL = 60.0  # seconds
 
@@ -23,7 +23,7 @@ class Checkpoint:
 
     def restore(self, optimiser: torch.optim.Optimizer, loop: dict[str, Tensor]) -> None:
         """Load both, if they were saved."""
-        arrays, meta = read_arrays(self.path, "training") if self.path.exists() else ({}, {})
+        arrays, meta = arrays_if_whole(self.path, "training")
         if meta.get("key") != self.key:
             return
         for name, value in loop.items():

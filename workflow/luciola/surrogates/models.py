@@ -1,7 +1,7 @@
 """Any model: opening one, fitting one, and its predictions for any frames."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,11 +47,10 @@ def _require_size(frame: Frame) -> None:
         raise LuciolaError(f"models take 1 to {MAX_SLAB_ATOMS} atoms, not {len(frame.numbers)}")
 
 
-def require_label_count(count: int, settings: Surrogate) -> None:
-    if settings.model == "gnn" and settings.learn and count > MAX_LABELS:
-        raise LuciolaError(
-            f"the GNN takes up to {MAX_LABELS:,} labels, not {count:,}; thin them out"
-        )
+def require_label_count(too_many: Callable[[int], bool], settings: Surrogate) -> None:
+    """`too_many` tells whether there are more labels than a number."""
+    if settings.model == "gnn" and settings.learn and too_many(MAX_LABELS):
+        raise LuciolaError(f"the GNN takes up to {MAX_LABELS:,} labels; thin them out")
 
 
 def for_training(frame: Frame) -> Frame:

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from luciola.parallel import is_root, spread
 from luciola.settings.regression import Boosting, Tuning
-from luciola.store.hdf5 import read_arrays, write_arrays
+from luciola.store.hdf5 import arrays_if_whole, write_arrays
 from luciola.structures.frame import Array
 from luciola.structures.twins import folds
 from luciola.surrogates.boosting import Trees
@@ -56,7 +56,7 @@ def tune(
     fold = folds(groups, 5, rng)
     described = f"{settings.model_dump_json()} {rng.bit_generator.state}".encode()
     key = hashlib.sha256(features.tobytes() + values.tobytes() + described).hexdigest()
-    arrays, meta = read_arrays(path, "training") if path and path.exists() else ({}, {})
+    arrays, meta = arrays_if_whole(path, "training")
     scores = [*arrays["scores"]] if meta.get("key") == key else []
 
     def score(point: Array) -> float:

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import chdir
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,9 +16,11 @@ from ase.data import chemical_symbols
 
 from luciola.errors import LuciolaError
 from luciola.settings import Settings, unknown_name
+from luciola.store.theory import CODE, DEFAULT
 from luciola.structures.frame import Frame
 from luciola.structures.substrate import Substrate
 from luciola.targets.base import Run, Target
+from luciola.targets.fingerprint import defaults_of, fingerprint
 from luciola.targets.program import GAP
 
 
@@ -140,27 +143,40 @@ class Xtb(AseTarget):
 class Factory(AseTarget):
     """Any ASE calculator, made by the user's function from `options`, `charge` and `spin`."""
 
+    @cached_property
     def _factory(self) -> Callable[..., Any]:
-        if (folder := str(self.settings.target.base_directory)) not in sys.path:
-            sys.path.insert(0, folder)
-        return pkgutil.resolve_name(str(self.settings.target.factory))
+        name, base = self.settings.target.factory, self.settings.target.base_directory
+        if str(base) not in sys.path:
+            sys.path.insert(0, str(base))
+        try:
+            with chdir(base):
+                factory = pkgutil.resolve_name(str(name))
+            inspect.signature(factory)
+        except Exception as error:
+            raise LuciolaError(
+                f"target.factory: cannot load {name} from {base} or the installed packages: "
+                f"{type(error).__name__}: {error}"
+            ) from None
+        return factory
 
     def calculator(self) -> Any:
-        factory = self._factory()
+        factory = self._factory
         named = inspect.signature(factory).parameters
         electrons = {"charge": 0} | self._electrons()
         return factory(**self.options, **{k: v for k, v in electrons.items() if k in named})
 
+    def physics(self) -> dict[str, Any]:
+        target = self.settings.target
+        assert target.factory
+        defaults = defaults_of(self._factory)
+        for ours in ("charge", "spin"):
+            defaults.pop(ours, None)
+        values = (defaults | self.options).values()
+        code = fingerprint(target.factory, values, target.base_directory)
+        return super().physics() | {DEFAULT + k: v for k, v in defaults.items()} | {CODE: code}
+
     def check(self) -> None:
-        name = self.settings.target.factory
-        try:
-            with chdir(self.settings.target.base_directory):
-                named = inspect.signature(self._factory()).parameters
-        except Exception as error:
-            raise LuciolaError(
-                f"target.factory: cannot load {name} from {self.settings.target.base_directory} "
-                f"or the installed packages: {type(error).__name__}: {error}"
-            ) from None
+        name, named = self.settings.target.factory, inspect.signature(self._factory).parameters
         open_ended = any(p.kind is p.VAR_KEYWORD for p in named.values())
         self._require_options([*named, *(self.options if open_ended else ())])
         # **kwargs proves nothing: ASE calculators accept and ignore keywords they do not know.

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from luciola.structures.frame import Frame
+from luciola.structures.frame import RERANK, Frame
 
 _LARGEST_FORCE = 500.0  # eV/Å, far beyond that of any structure that has not collapsed
 _ISOMER_RANGE = 2.0  # eV per free atom between two relaxed structures
@@ -27,7 +27,8 @@ def own_fault(frame: Frame) -> str:
 
 def _kind(call: Frame) -> tuple[bytes, bool, str]:
     """Calls of one kind have comparable energies: an atom's and its crystal's are not."""
-    return call.numbers.tobytes(), bool(call.pbc.any()), call.theory
+    # The campaign's own labels are of one theory, however it was spelt.
+    return call.numbers.tobytes(), bool(call.pbc.any()), call.theory * (call.purpose == RERANK)
 
 
 def judge(calls: Sequence[Frame]) -> list[Frame]:

@@ -6,13 +6,17 @@ import math
 import re
 import shutil
 import tempfile
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from luciola.errors import LuciolaError
 from luciola.store.frames import read_frames
+from luciola.store.readers.counting import count_stored, count_xyz
 from luciola.store.readers.labels import Keys
 from luciola.store.readers.others import read_ase, read_lithium_rows
 from luciola.store.readers.vasp_runs import distinct_runs
@@ -83,6 +87,28 @@ class Dataset:
                 f"{path}, {noun} {', '.join(map(str, numbers[:_LISTED]))}{more}: {reason}"
             )
             self.rejected += len(numbers)
+
+
+def holds_more(inputs: Sequence[Path], most: int, elements: Set[int] = frozenset()) -> bool:
+    """Whether they have more than `most` frames, of only these `elements` if any are given.
+
+    It is quick, and passes over the formats that would have to be parsed.
+    """
+    count = 0
+    for path in _files(inputs, []):
+        if _suffix(path) in _XYZ:
+            with suppress(OSError, EOFError, zlib.error), _opened(path, "rb") as lines:
+                count += count_xyz(lines, elements, most - count)
+        else:
+            count += count_stored(path, elements)
+        if count > most:
+            return True
+    return False
+
+
+def _opened(path: Path, mode: str, **options: Any) -> Any:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, **options)
 
 
 def read_dataset(inputs: Sequence[Path], keys: Keys | None = Keys()) -> Dataset:  # noqa: B008
@@ -171,9 +197,7 @@ def _under(folder: Path, notes: list[str]) -> list[Path]:
 def _frames(path: Path, keys: Keys | None) -> Iterator[Frame]:
     suffix, packed = _suffix(path), path.suffix.lower() == ".gz"
     if suffix in (*_XYZ, *_ROWS):
-        with (gzip.open if packed else open)(
-            path, "rt", encoding="utf-8-sig", errors="replace"
-        ) as lines:
+        with _opened(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
             yield from read_xyz(lines, keys) if suffix in _XYZ else read_lithium_rows(lines)
     elif packed:
         with tempfile.TemporaryDirectory() as folder, gzip.open(path) as source:

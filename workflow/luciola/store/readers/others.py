@@ -17,11 +17,12 @@ _BINDING = json.dumps({"code": "lithium rows", "zero": "isolated atoms"})
 
 
 def read_ase(path: Path, keys: Keys | None) -> Iterator[Frame]:
-    import ase.db
     import ase.io
 
+    from luciola.structures.databases import ReadOnlyDatabase
+
     if path.suffix.lower() == ".db":
-        for row in ase.db.connect(path, type="db", use_lock_file=False).select():
+        for row in ReadOnlyDatabase(path).select():
             atoms = row.toatoms()
             atoms.info |= {**row.key_value_pairs, **row.data}
             yield _frame(atoms, keys)

@@ -1,0 +1,153 @@
+"""Which files of a campaign's folder Luciola made. The user's may lie among them."""
+
+import hashlib
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from luciola.campaign.folder import (
+    FINAL_MODEL,
+    KEY,
+    LANDSCAPE,
+    RESULTS,
+    STUDY_RESULTS,
+    TABLES,
+    VALIDATION_RESULTS,
+    Folder,
+)
+from luciola.errors import LuciolaError
+from luciola.settings.system import System
+from luciola.store.atomic import write_atomically
+
+_ROUND = "[0-9]" * 4
+_STATE = (
+    f"rounds/{_ROUND}", "rounds/data.h5", "rounds/seeds.h5", "rounds/results.sha256",
+    "drivers/[0-9]*", "abandoned/[0-9]*", f"logs/{_ROUND}/*.log", "logs/report.log",
+    "logs/landscape.log", "logs/*/landscape.log", "logs/study.log",
+)  # fmt: skip
+_GROUPS = RESULTS, TABLES, LANDSCAPE, STUDY_RESULTS, VALIDATION_RESULTS
+_FIGURES = (
+    "progress", "predictions", "calibration", "structures", "binding_energy", "formation_energy",
+    "second_difference_[A-Z]", "second_difference_[A-Z][a-z]", "mixing", "surface_stability",
+)  # fmt: skip
+_RESULTS = [
+    Path(FINAL_MODEL).name,
+    *(Path(name.format(formula="")).name for group in _GROUPS for name in group.values()),
+    *(f"figures/{name}.{ending}" for name in _FIGURES for ending in ("svg", "png")),
+]
+
+
+def calculation_folders(folder: Folder) -> list[Path]:
+    return [*folder.calculations.glob(f"[0-9]*-{KEY}/")]
+
+
+def _in_the_way(paths: Sequence[Path]) -> LuciolaError:
+    return LuciolaError(
+        f"the campaign would write to {', '.join(map(str, paths[:5]))}, which Luciola did not "
+        "make. Move that away, or name another folder with --directory"
+    )
+
+
+def _results_of(root: Path, formulas: Sequence[str]) -> list[Path]:
+    """The files that have the name of a result."""
+    folders = [root / "results" / formula for formula in ("", *formulas)]
+    return [
+        path for each in filter(Path.is_dir, folders) for n in _RESULTS for path in each.glob(n)
+    ]
+
+
+def require_room(folder: Folder, system: System) -> None:
+    """Before Snakemake starts, which deletes whatever has the name of an output."""
+    begun = bool(folder.record_if_whole()) or folder.is_begun
+    taken = [] if begun else [path for name in _STATE for path in folder.root.glob(name)]
+    files = ResultFiles(folder.root)
+    if files.register.exists() or not begun:
+        formulas = system.formulas if system.is_sweep else ()
+        taken += filter(files.is_foreign, _results_of(folder.root, formulas))
+    for name in ("results", "rounds", "calculations", "drivers", "logs"):
+        if (path := folder.root / name).exists() and not path.is_dir():
+            taken.append(path)
+    if taken:
+        raise _in_the_way(taken)
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class ResultFiles:
+    """Writes to results/, and keeps a register of what it has written there."""
+
+    root: Path
+
+    @property
+    def register(self) -> Path:
+        return self.root / "rounds/results.sha256"
+
+    @cached_property
+    def _checksums(self) -> dict[Path, set[str]]:
+        known: dict[Path, set[str]] = {}
+        if self.register.exists():
+            for line in self.register.read_text(errors="replace").splitlines():
+                checksum, _, name = line.partition("  ")
+                if name.startswith("results/"):
+                    known.setdefault(self.root / name, set()).add(checksum)
+        return known
+
+    def made(self) -> list[Path]:
+        return [path for path in self._checksums if path.is_file()]
+
+    def is_foreign(self, path: Path) -> bool:
+        return path.exists(follow_symlinks=False) and path not in self._checksums
+
+    def open_register(self) -> bool:
+        """Begin one, if there is none. The results of a campaign without one are its own.
+
+        Returns whether there were such results.
+        """
+        if self.register.exists():
+            return False
+        summaries = self.root.glob("results/[A-Z]*/summary.json")
+        formulas = [path.parent.name for path in summaries if b'"physics"' in path.read_bytes()]
+        found = filter(Path.is_file, _results_of(self.root, formulas))
+        lines = [self._line(_checksum(path), path) for path in found]
+        write_atomically(self.register, "".join(lines))
+        return bool(lines)
+
+    def _line(self, checksum: str, path: Path) -> str:
+        return f"\n{checksum}  {path.relative_to(self.root)}"  # a cut line spoils no other
+
+    def keep_changed(self) -> list[Path]:
+        """Move aside, and list, the results that have been edited or damaged."""
+        return [path for path in self.made() if self._keep_if_changed(path)]
+
+    def _keep_if_changed(self, path: Path) -> bool:
+        if not path.is_file() or _checksum(path) in self._checksums[path]:
+            return False
+        names = (path.with_stem(f"{path.stem}.changed-{number}") for number in count(1))
+        kept = path.rename(next(name for name in names if not name.exists(follow_symlinks=False)))
+        print(f"{path} is not as Luciola wrote it, and is kept as {kept.name}", file=sys.stderr)
+        return True
+
+    def remove(self, path: Path) -> None:
+        if path in self._checksums and not self._keep_if_changed(path):
+            path.unlink(missing_ok=True)
+
+    def write(self, path: Path, content: bytes | str) -> None:
+        self.open_register()
+        if self.is_foreign(path):
+            raise _in_the_way([path])
+        self._keep_if_changed(path)
+        content = content.encode() if isinstance(content, str) else content
+        checksum = hashlib.sha256(content).hexdigest()
+        # Entered first, so that no interruption leaves a file that seems to be the user's.
+        if checksum not in self._checksums.setdefault(path, set()):
+            with self.register.open("a") as stream:
+                stream.write(self._line(checksum, path))
+            self._checksums[path].add(checksum)
+        write_atomically(path, content)

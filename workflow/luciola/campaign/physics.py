@@ -1,0 +1,98 @@
+"""Whether the settings still ask for the physics of the labels. Their own records decide."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from ase.symbols import Symbols
+
+from luciola.campaign.state import ATOMS, Campaign
+from luciola.errors import DamagedError, LuciolaError
+from luciola.store.theory import CODE, changes
+from luciola.structures.frame import RERANK, Frame
+
+
+def require_same_physics(campaign: Campaign) -> None:
+    if (changed := changed_physics(campaign)) and has_labels(campaign):
+        advice = "Restore that, or run in another directory."
+        if CODE in changed:
+            advice += (
+                f"\n{CODE} is the fingerprint of the factory's code and parameter files. If the "
+                "edit leaves every energy as it was, add `same_theory: "
+                f"{campaign.physics[CODE]}` to `target`."
+            )
+        raise LuciolaError(
+            f"the labels in {campaign.folder.root} were computed with other physics:\n  "
+            + "\n  ".join([*_in_words(changed), ""]).rstrip(" ")
+            + advice
+        )
+
+
+def require_recorded_physics(campaign: Campaign) -> None:
+    """A job's guard against a POTCAR or a factory that was replaced while the campaign ran."""
+    if changed := _in_words(changes(campaign.physics, campaign.present_physics())):
+        raise LuciolaError(f"the physics has changed under the campaign: {'; '.join(changed)}")
+
+
+def _in_words(changed: Mapping[str, tuple[Any, Any]]) -> list[str]:
+    return [f"{key} was {old!r} and is now {new!r}" for key, (old, new) in changed.items()]
+
+
+def has_labels(campaign: Campaign) -> bool:
+    return any(not call.error for call in _latest_first(campaign))
+
+
+def _latest_first(campaign: Campaign) -> Iterator[Frame]:
+    for index in campaign.folder.rounds():
+        calls = campaign.folder.surviving_calls(index)
+        yield from (call for call in reversed(calls) if call.purpose != RERANK)
+
+
+def changed_physics(campaign: Campaign) -> dict[str, tuple[Any, Any]]:
+    """Since the last label; or without one, since the last request."""
+    labels = (call for call in _latest_first(campaign) if not call.error)
+    witnesses = iter(labels if has_labels(campaign) else _requests(campaign))
+    changed: dict[str, tuple[Any, Any]] = {}
+    if last := next(witnesses, None):
+        changed = campaign.changes_since(last.theory)
+        if candidate := next((f for f in chain([last], witnesses) if f.is_candidate), None):
+            changed |= _changed_atoms(campaign, candidate)
+    # No label tells where a substrate's free atoms began, or all the elements of a sweep.
+    if recorded := campaign.folder.record_if_whole().get("physics"):
+        changed |= changes(
+            *({k: each.get(k) for k in ATOMS} for each in (recorded, campaign.physics))
+        )
+    return changed
+
+
+def _requests(campaign: Campaign) -> list[Frame]:
+    frames = []
+    for index in campaign.folder.rounds():
+        with suppress(DamagedError):
+            frames += campaign.plan(index).requests
+    return [frame for frame in frames if frame.purpose != RERANK]
+
+
+def _changed_atoms(campaign: Campaign, frame: Frame) -> dict[str, tuple[Any, Any]]:
+    slab, system, count = (
+        campaign.substrate,
+        campaign.settings.system,
+        len(campaign.substrate or ()),
+    )
+    same_slab = not frame.pbc.any()
+    if slab:
+        fixed = np.zeros(len(frame.numbers), bool) if frame.fixed is None else frame.fixed
+        same_slab = (
+            np.array_equal(frame.numbers[:count], slab.numbers)
+            and np.array_equal(np.flatnonzero(fixed), np.flatnonzero(slab.fixed))
+            and np.allclose(frame.cell, slab.cell, atol=1e-3)
+            and np.allclose(frame.positions[fixed], slab.positions[slab.fixed], atol=1e-3)
+        )
+    if not same_slab:
+        return {"system.substrate": ("another" if frame.pbc.any() else None, slab and str(slab))}
+    placed = frame.numbers[count:].tolist()
+    if set(placed) <= set(system.numbers) if system.is_sweep else placed == system.numbers:
+        return {}
+    return {"system.formula": (Symbols(placed).get_chemical_formula(), system.formula)}

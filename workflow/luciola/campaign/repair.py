@@ -1,0 +1,174 @@
+"""Makes again what is missing or damaged in a campaign's folder. The target is never called."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from luciola.campaign import driver, planning, policy
+from luciola.campaign.folder import (
+    CALLS,
+    CANDIDATES,
+    JOB,
+    KEY,
+    MODEL,
+    PLAN,
+    RESULTS,
+    VALIDATION_MARK,
+    Folder,
+)
+from luciola.campaign.labelling import label
+from luciola.campaign.plan import Plan
+from luciola.campaign.state import Campaign
+from luciola.errors import DamagedError, LuciolaError
+from luciola.store.frames import write_frames
+from luciola.store.hdf5 import kind_if_whole
+
+
+def repair(campaign: Campaign) -> None:
+    """Afterwards every file that a step will read is whole, or is one that a rule makes."""
+    folder = campaign.folder
+    lease = driver.running_driver(campaign)
+    if not folder.is_begun or (lease and lease.proves_alive()):
+        return
+    _repair_inputs(campaign)
+    damaged = [path for path in _working_files(folder) if not kind_if_whole(path)]
+    for path in damaged:
+        _say(path, "is damaged, and will be made again")
+        path.unlink()
+    last = _last_round(campaign)
+    for index in range(last):
+        _repair_calls(campaign, index)
+    if last >= 0 and not _plan_if_whole(campaign, last):
+        _plan_again(campaign, last)
+    # Snakemake looks no further back than the candidates.
+    candidates = folder.path(CANDIDATES, last)
+    if not folder.path(MODEL, last).exists() or candidates.name in (p.name for p in damaged):
+        candidates.unlink(missing_ok=True)
+    _repair_model(campaign)
+    _repair_results(campaign)
+
+
+def _say(path: Path, what: str) -> None:
+    print(f"{path} {what}.", file=sys.stderr)
+
+
+def _repair_inputs(campaign: Campaign) -> None:
+    """A run writes them anew, but only if it has a job to do."""
+    folder = campaign.folder
+    if campaign.recorded_physics or not folder.rounds():
+        return
+    record = folder.record_if_whole()
+    names = [name for name in ("data", "seeds") if record and record["settings"].get(name)]
+    copies = [folder.copy_of(name, record["format_version"]) for name in names]
+    if (
+        lost := [path for path in copies if not kind_if_whole(path)]
+        if record
+        else [folder.settings]
+    ):
+        campaign.save()
+        _say(lost[0], "was missing or damaged, and is written again from the config")
+
+
+def _working_files(folder: Folder) -> Iterator[Path]:
+    """Those of the last two rounds that rules make, and the runs of studies and validations."""
+    for index in folder.rounds()[:2]:
+        for pattern in (CALLS, MODEL, CANDIDATES):
+            path = folder.path(pattern, index)
+            yield from path.parent.glob(f"**/{path.name}")
+        yield from folder.path(JOB, index).parent.glob("[0-9]*.h5")
+    for name in ("study", "validation"):
+        yield from folder.root.glob(f"{name}/{KEY}/*.h5")
+
+
+def _plan_if_whole(campaign: Campaign, index: int) -> Plan | None:
+    with suppress(DamagedError):
+        return campaign.plan(index)
+    return None
+
+
+def _last_round(campaign: Campaign) -> int:
+    """The last with a plan or a call. A later one, whose plan is damaged, is planned anew."""
+    folder = campaign.folder
+    for index in folder.rounds():
+        if _plan_if_whole(campaign, index) or folder.surviving_calls(index):
+            return index
+        if (path := folder.path(PLAN, index)).exists():
+            _say(path, "is damaged, and will be made again")
+            path.unlink()
+    return -1
+
+
+def _repair_calls(campaign: Campaign, index: int) -> None:
+    """Those of a finished round, from its jobs' files or else from their journals."""
+    folder, path = campaign.folder, campaign.folder.path(CALLS, index)
+    if kind_if_whole(path):
+        return
+    plan, begun = _plan_if_whole(campaign, index), folder.journal_files(index)
+    journals = {file.parent.name for file in begun if kind_if_whole(file)}
+    lost = []
+    for job, (part, numbers) in enumerate(plan.jobs if plan else ()):
+        if kind_if_whole(folder.path(JOB, index, job)):
+            continue
+        if all(part.frames[number].relaxation in journals for number in numbers):
+            # Only a replay tells which call was the verified minimum.
+            label(campaign, index, job, lost="its record is damaged")
+        else:
+            lost.append(folder.path(JOB, index, job))
+    calls = folder.surviving_calls(index)
+    if lost or not (plan or calls):
+        raise LuciolaError(
+            f"{path} is missing or damaged, and so are {(lost or [folder.path(PLAN, index)])[0]} "
+            "and the calculations that it could be rebuilt from. Restore it from a backup, or keep "
+            f"the other labels by running in a new directory with `data: {folder.root}/"
+            f"{CALLS.format(round='*')}`"
+        )
+    write_frames(path, calls)
+    _say(path, f"was missing or damaged, and is rebuilt with {len(calls)} calls")
+
+
+def _plan_again(campaign: Campaign, index: int) -> None:
+    """As it was made, if that gives the round's calls. Else the round ends with them."""
+    folder, path = campaign.folder, campaign.folder.path(PLAN, index)
+    calls, before = folder.surviving_calls(index), folder.path(CANDIDATES, index - 1)
+    earlier = Campaign.load(folder.root) if folder.record_if_whole() else campaign
+    plan = None
+    with suppress(DamagedError):
+        if not index or before.exists():
+            plan = planning.next_plan(earlier, index) if index else planning.first_plan(earlier)
+    if plan and {call.relaxation for call in calls} <= {f.relaxation for f in plan.requests}:
+        plan.save(path)
+        _say(path, "was missing or damaged, and is made again")
+    else:
+        write_frames(folder.path(CALLS, index), calls)
+        Plan("search", steps=0, limits=policy.limits(campaign.settings)).save(path)
+        _say(path, f"cannot be made again, so its round ends with the {len(calls)} calls it has")
+    # Snakemake would run the round's jobs again if their plan were newer.
+    oldest = min(file.stat().st_mtime for file in path.parent.rglob("*.h5")) - 1
+    os.utime(path, (oldest, oldest))
+
+
+def _repair_model(campaign: Campaign) -> None:
+    """No rule makes the model of a campaign that has ended, and its map and its studies need it."""
+    index, path = campaign.folder.latest_round(), campaign.folder.latest_model()
+    if index > 0 and not path.exists() and campaign.plan(index).action == "stop":
+        from luciola.campaign.learning import train
+
+        _say(path, "is missing, and is being trained again")
+        if not _plan_if_whole(campaign, index - 1):  # all that `train` asks of it is the action
+            campaign.plan(index).save(campaign.folder.path(PLAN, index - 1))
+        train(campaign, index - 1)
+
+
+def _repair_results(campaign: Campaign) -> None:
+    """Without its summary or its mark, a campaign writes all its results again."""
+    files, root = campaign.results, campaign.folder.root
+    # Those of a campaign without a register may show its secrets.
+    unsafe = files.open_register() and campaign.settings.secrets
+    summary = root / RESULTS["summary"]
+    is_cut = summary.exists() and not summary.read_bytes().rstrip().endswith(b"\n}")
+    if files.keep_changed() or unsafe or is_cut:
+        files.remove(summary)
+        for mark in root.glob(VALIDATION_MARK.format(key=KEY)):
+            mark.unlink()

@@ -23,18 +23,20 @@ from plain_loop import rounds
 from running import command, killed_afterwards, order, resume, run, summary_of, wait_for
 
 
+def matches(folder, patterns):
+    found = [[*folder.glob(pattern)] for pattern in patterns]
+    assert all(found)
+    return [path for paths in found for path in paths]
+
+
 def cut(folder, *patterns):
-    for pattern in patterns:
-        assert (paths := [*folder.glob(pattern)])
-        for path in paths:
-            path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    for path in matches(folder, patterns):
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
 
 def delete(folder, *patterns):
-    for pattern in patterns:
-        assert (paths := [*folder.glob(pattern)])
-        for path in paths:
-            path.unlink()
+    for path in matches(folder, patterns):
+        path.unlink()
 
 
 def calls_of(out):

@@ -1,8 +1,10 @@
 """A damaged file is made again if it can be, and is otherwise named."""
 
 import json
+import os
 import shutil
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -39,6 +41,12 @@ def delete(folder, *patterns):
         path.unlink()
 
 
+def blank(folder, *patterns):
+    """As a file server may leave a file: of its full length, with zeros at the end."""
+    for path in matches(folder, patterns):
+        path.write_bytes(path.read_bytes()[:-1500] + bytes(1500))
+
+
 def calls_of(out):
     return [(c.relaxation, c.step, c.energy, c.converged) for c in all_calls(Campaign.load(out))]
 
@@ -71,9 +79,39 @@ def test_the_calls_survive(tmp_path, harm, patterns):
     assert len(Campaign.load(out).data) > 10 and len(Campaign.load(out).seeds) == 1
 
 
+def test_damage_inside_a_file_is_noticed(tmp_path):
+    campaign = campaign_in(tmp_path, small_config(tmp_path, "Cu10", 3, {}))
+    next(rounds(campaign))
+    before, path = calls_of(tmp_path), tmp_path / "rounds/0000/calls.h5"
+    (tmp_path / "rounds/0000/model.h5").write_bytes(path.read_bytes())  # as if it were trained
+    energy = np.float64(before[0][2]).tobytes()
+    for harm in (
+        lambda: blank(tmp_path, "rounds/0000/calls.h5"),
+        lambda: path.write_bytes(path.read_bytes().replace(energy, bytes(8))),
+    ):
+        harm()
+        with pytest.raises(LuciolaError, match="damaged"):
+            read_frames(path)
+        check(campaign, mend=True)
+        assert [call.energy for call in read_frames(path)] == [call[2] for call in before]
+
+
+@pytest.mark.parametrize("harm", [cut, delete])
+def test_results_outlive_their_register(tmp_path, harm):
+    out = released(tmp_path, "surface") / "campaign"
+    assert main(["report", str(out)]) == 0
+    harm(out, "rounds/results.sha256")
+    (out / "results/isomers.csv").write_text("edited")
+    os.utime(out / "results/isomers.csv", (time.time() + 60,) * 2)
+    assert main(["report", str(out)]) == 0
+    assert [path.read_text() for path in out.glob("results/**/*.changed-*")] == ["edited"]
+
+
 def test_what_cannot_be_made_again_is_named_with_a_way_on(tmp_path, capsys):
     folder = released(tmp_path, "finished")
-    cut(folder / "campaign", "rounds/0001/calls.h5", "rounds/0001/jobs/0.h5", "*/0001-*/*.h5")
+    cut(
+        folder / "campaign", "rounds/0001/calls.h5", "rounds/0001/jobs/0.h5", "*/0001-*/call-000.h5"
+    )
     assert main(["status", str(folder / "campaign")]) == 1
     assert "0001/calls.h5: it is damaged" in capsys.readouterr().err
     with pytest.raises(LuciolaError, match=r"0001/calls\.h5 .*backup.*`data: (.*)`") as error:
@@ -92,7 +130,9 @@ def test_a_finished_campaign_gets_its_plan_model_and_results_back(tmp_path):
     cut(out, "results/summary.json", "drivers/*/owner.json", "rounds/0001/calls.h5")
     assert "Traceback" not in resume(folder)
     cut(out, "results/labels.extxyz", "results/landscape.csv", "rounds/*/model.h5")
-    assert "labels.changed-1.extxyz" in resume(folder)
+    delete(out, "results/isomers.csv")
+    said = resume(folder)
+    assert "labels.changed-1.extxyz" in said and "isomers.csv is missing" in said
     assert calls_of(out) == before and contents(out, "calculations/**/*") == journals
     assert json.loads((out / "results/summary.json").read_text())["best_converged"]
     assert (out / "results/labels.extxyz").read_text().count("Properties") == len(before)

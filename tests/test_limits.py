@@ -4,6 +4,7 @@ import gzip
 
 import ase.io
 import pytest
+from ase.build import bulk
 
 from helpers import campaign_in, cluster_of, labels_of
 from luciola.cli import main
@@ -32,6 +33,7 @@ CONFIGS = {
     "deep": HEAD + "    a: " + "[" * 5000 + "]" * 5000,
     "long": HEAD + "#" * 2_000_000,
     "many": HEAD + "    a: [" + "1," * 400_000 + "]",
+    "secrets": HEAD + "".join(f"    key_{n}: value{n}\n" for n in range(3000)),
     "digits": HEAD + "    a: " + "9" * 5000,
     "brackets": system("{formula: " + "(" * 5000 + "Cu2" + ")" * 5000 + "}"),
     "ranges": system("{atoms: 2, formula: '" + "Cu0-400Ag0-400," * 1000 + "'}"),
@@ -95,3 +97,15 @@ def test_too_many_labels_or_seeds_are_refused_unread(tmp_path, monkeypatch, caps
     for key, message in (("data", "100,000 labels"), ("seeds", "limit of 1000")):
         with pytest.raises(LuciolaError, match=message):
             getattr(campaign_in(tmp_path, config | {key: "a.xyz"}), key)
+
+
+@pytest.mark.parametrize("name", ["big.xyz", "big.cif", "POSCAR"])
+def test_a_structure_of_too_many_atoms_is_refused_unread(tmp_path, monkeypatch, capsys, name):
+    bulk("Cu", cubic=True).repeat((10, 10, 3)).write(tmp_path / name)
+    for reader in ("ase.io.read", "ase.io.iread", "luciola.store.readers.xyz._frame"):
+        monkeypatch.setattr(reader, None)
+    config = {"system": {"formula": "Cu2", "substrate": name}, "target": {"calculator": "emt"}}
+    with pytest.raises(LuciolaError, match="has 1200 atoms"):
+        _ = campaign_in(tmp_path, config).substrate
+    assert main(["barcode", str(tmp_path / name), "-o", str(tmp_path / "a.png")]) == 1
+    assert "1200 atoms, and the limit is 1000" in capsys.readouterr().err

@@ -26,11 +26,12 @@ from ase.calculators.emt import EMT
 import helper
 
 CUTOFF = False
+SERVICE_PASSWORD = "s3cr3t-constant"
 
 
 def make(basis="svp", api_key="default-k3y", weights="weights.pt", **more):
     if more.get("fail"):
-        raise RuntimeError(f"401 for {api_key}, {more}")
+        raise RuntimeError(f"401 for {api_key}, {more}, {SERVICE_PASSWORD}")
     return EMT(asap_cutoff=CUTOFF or helper.CUTOFF)
 '''
 
@@ -70,7 +71,9 @@ def test_an_edited_default_is_refused_by_name_until_an_option_restores_it(tmp_pa
     one_label(tmp_path, mine())
     edited = FACTORY.replace('"svp"', '"tzvp"')
     for config in (lambda: mine(edited), lambda: mine(basis="tzvp")):
-        with pytest.raises(LuciolaError, match=r"options\.basis was 'svp' and is now 'tzvp'\n"):
+        with pytest.raises(
+            LuciolaError, match=r"options\.basis was 'svp' and is now 'tzvp'\nRestore"
+        ):
             check(campaign_in(tmp_path, config()))
     assert not changed_physics(campaign_in(tmp_path, mine(edited, basis="svp")))
 
@@ -86,7 +89,28 @@ def test_edited_code_is_refused_until_it_is_declared_the_same(tmp_path, mine, wh
         check(campaign_in(tmp_path, mine(text)))
     code = re.search(r"same_theory: (\w+)", str(error.value))[1]
     assert not changed_physics(campaign_in(tmp_path, mine(text, code)))
-    assert changed_physics(campaign_in(tmp_path, mine(text.replace("401", "402"), code)))
+    for later in (text.replace("401", "402"), text.replace("svp", "tzvp")):
+        assert changed_physics(campaign_in(tmp_path, mine(later, code)))
+    assert changed_physics(campaign_in(tmp_path, mine(text, code, basis="tzvp")))
+
+
+@pytest.mark.parametrize(
+    ("code", "options"),
+    [
+        ("", {"committee": {"Cu": ["models/a.model"]}}),
+        ("", {"lines": "pair_coeff * * models/a.model Cu"}),
+        ("print(Path(__file__).parent / 'models' / 'a.model')", {}),
+        ("@staticmethod\ndef registered():\n    return 'models/a.model'", {}),
+    ],
+)
+def test_a_parameter_file_counts_however_it_is_named(tmp_path, mine, code, options):
+    (path := tmp_path / "models/a.model").parent.mkdir()
+    theories = set()
+    for content in "121":
+        path.write_text(content)
+        config = mine(f"{FACTORY}\nfrom pathlib import Path\n{code}", **options)
+        theories.add(campaign_in(tmp_path, config).theory)
+    assert len(theories) == 2
 
 
 def test_comments_other_functions_and_new_credentials_change_nothing(tmp_path, mine):
@@ -144,6 +168,11 @@ SECRETS = {
     "line": "run --access-key s3cr3t-six",
     "id": "s3cr3tA1b2C3d4E5f6G7h8",
     "licenseKey": "s3cr3t-seven",
+    "quoted": "run --password 'one s3cr3t two'",
+    "slash": "https://me:a/s3cr3t@example.org/?code=s3cr3t-nine",
+    "short": "curl -u me:s3cr3t-ten x",
+    "env": {"MP": "s3cr3t\\eleven@"},
+    "mixed": "Xk9-s3cr3t_zLp8-Rt4_Wm7vB",
 }
 
 
@@ -179,6 +208,8 @@ def test_the_secrets_in_stored_labels_stay_out_of_new_results(tmp_path):
     [
         {"basis": "def2-TZVPPD", "xc": "wB97M-V", "mode": "pw", "max_tokens_seen": None},
         {"model": "2023-12-03-mace-128-L1_epoch-199.model", "bypass_wrap": 1},
+        {"user_incar_settings": {"GGA": "PE"}, "pw": {"ecut": 400}, "sig": 3.4, "pw_cutoff": 4000},
+        {"slako_dir": "/opt/sk-files/3ob", "lammps_header": ["units metal"]},
         {"keywords": "PM7 1SCF GRADIENTS RELSCF=0.0001", "tolerance": "1.2345678901234567e-05"},
     ],
 )

@@ -93,6 +93,8 @@ def test_a_new_start_moves_only_the_campaigns_files(tmp_path):
         ("convert data.h5 -o joined.extxyz", "joined.extxyz"),
         ("convert data.h5 -o models/coulomb.h5", "coulomb.h5"),
         ("predict models/coulomb.h5 data.h5 -o ase.extxyz", "ase.extxyz"),
+        ("predict models/coulomb.h5 ase.extxyz -o data.h5", "data.h5"),
+        ("convert data.h5 -o noted.extxyz", "noted.extxyz"),
         ("fit ase.extxyz --model coulomb -o data.h5", "data.h5"),
         ("fit data.h5 --model coulomb -o a", "a.partial"),
         ("fit data.h5 --model coulomb -o b", "b.parity.png"),
@@ -106,6 +108,7 @@ def test_a_command_refuses_an_output_that_is_the_users(tmp_path, monkeypatch, ca
     ours = tmp_path / "models/coulomb.extxyz"
     ase.io.write("ase.extxyz", ase.io.read(ours, ":"))
     (tmp_path / "joined.extxyz").write_text(ours.read_text() + "1\nmine\nCu 0 0 0\n")
+    (tmp_path / "noted.extxyz").write_text(ours.read_text().replace(" conv", " note=a conv", 1))
     Figure(dpi=130).savefig("plot.png")
     before = contents(tmp_path)
     assert main(words.split()) == 1 and f"{name} exists" in capsys.readouterr().err
@@ -118,6 +121,12 @@ def test_a_command_replaces_an_empty_file_and_its_own_output(tmp_path, monkeypat
     write_extxyz(tmp_path / "in.xyz", labels_of(cluster_of("Cu5"), 2, 0))
     (tmp_path / words.split()[-1]).touch()
     assert [main([*words.split(), "in.xyz"]) for _ in range(2)] == [0, 0]
+
+
+def test_a_command_leaves_a_campaigns_records_alone(tmp_path, capsys):
+    calls = released(tmp_path, "surface") / "campaign/rounds/0000/calls.h5"
+    assert main(["convert", str(tmp_path / "data.h5"), "-o", str(calls)]) == 1
+    assert "a campaign's records" in capsys.readouterr().err
 
 
 def test_another_programs_database_is_only_read(tmp_path, capsys):

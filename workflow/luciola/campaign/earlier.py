@@ -6,6 +6,7 @@ from ase.symbols import Symbols
 
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
+from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.store.readers.dataset import holds_more, read_dataset
 from luciola.store.readers.labels import Keys
 from luciola.store.theory import difference, first_conflict
@@ -28,7 +29,8 @@ def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier
         raise LuciolaError(f"data: {error}") from None
     for source in settings.data:
         try:
-            data = read_dataset([source.path], Keys(source.energy_key, source.forces_key))
+            keys = Keys(source.energy_key, source.forces_key)
+            data = read_dataset([source.path], keys, MAX_SLAB_ATOMS)
         except LuciolaError as error:
             raise LuciolaError(f"data: {error}") from None
         reasons = {name: difference(theory, name) for name in {f.theory for f in data.frames}}

@@ -11,8 +11,15 @@ from luciola.errors import LuciolaError
 from luciola.report.accuracy import errors, in_words, parity_plot
 from luciola.report.figures import is_our_png
 from luciola.settings.model import Surrogate
+from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.store.atomic import write_atomically
-from luciola.store.convert import check_output, protect, require_replaceable, write_output
+from luciola.store.convert import (
+    check_output,
+    holds_our_frames,
+    protect,
+    require_replaceable,
+    write_output,
+)
 from luciola.store.hdf5 import kind_if_whole
 from luciola.store.readers.dataset import Dataset, holds_more, read_dataset, some
 from luciola.store.readers.labels import Keys
@@ -36,7 +43,7 @@ def fit(
 ) -> str:
     """Measure the errors on a fifth of the data, then fit all of it."""
     models.require_label_count(lambda most: holds_more(inputs, most), settings)
-    data, rng = read_dataset(inputs, keys), np.random.default_rng(seed)
+    data, rng = read_dataset(inputs, keys, MAX_SLAB_ATOMS), np.random.default_rng(seed)
     protect(output, data, lambda path: kind_if_whole(path) in models.KINDS)
     checkpoint, plot, table = (
         output.with_name(f"{output.name}.{ending}")
@@ -104,10 +111,17 @@ def _compared(labels: list[Frame], predictions: list[Frame]) -> dict[str, tuple[
 
 def _all_structures(inputs: Sequence[Path]) -> Dataset:
     """A frame left out would shift those after it, and the output could not be matched up."""
-    data = read_dataset(inputs, None)
+    data = read_dataset(inputs, None, MAX_SLAB_ATOMS)
     if data.rejected or data.unreadable:
         raise LuciolaError(f"not every frame can be read, so nothing was written{data.left_out()}")
     return data
+
+
+def _holds_predictions(path: Path) -> bool:
+    """Labels are not to be replaced by a model's guesses."""
+    return holds_our_frames(path) and all(
+        frame.theory == models.PREDICTED for frame in read_dataset([path], None).frames
+    )
 
 
 def predict(model: Path, inputs: Sequence[Path], output: Path) -> str:
@@ -115,7 +129,7 @@ def predict(model: Path, inputs: Sequence[Path], output: Path) -> str:
     if output.exists() and output.samefile(model):
         raise LuciolaError(f"{output} is the model; choose another output")
     data = _all_structures(inputs)
-    protect(output, data)
+    protect(output, data, _holds_predictions)
     write_output(output, models.predict(models.load_model(model), data.frames))
     return f"Wrote predictions for {some(len(data.frames), 'frame')} to {output}{data.left_out()}"
 

@@ -1,6 +1,7 @@
 """Which files of a campaign's folder Luciola made. The user's may lie among them."""
 
 import hashlib
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +30,11 @@ _STATE = (
     "logs/landscape.log", "logs/*/landscape.log", "logs/study.log",
 )  # fmt: skip
 _GROUPS = RESULTS, TABLES, LANDSCAPE, STUDY_RESULTS, VALIDATION_RESULTS
+_OTHER_WORK = dict.fromkeys(STUDY_RESULTS.values(), "study")
+_OTHER_WORK |= dict.fromkeys(VALIDATION_RESULTS.values(), "validation")
+_HEADING = "# What Luciola has written to results/\n"
+_ENTRY = re.compile(r"^([0-9a-f]{64})  (results/.+)\n", re.MULTILINE)
+_MOMENT = 2.0  # seconds, within which the times of files tell no order
 _FIGURES = (
     "progress", "predictions", "calibration", "structures", "binding_energy", "formation_energy",
     "second_difference_[A-Z]", "second_difference_[A-Z][a-z]", "mixing", "surface_stability",
@@ -64,7 +70,7 @@ def require_room(folder: Folder, system: System) -> None:
     begun = bool(folder.record_if_whole()) or folder.is_begun
     taken = [] if begun else [path for name in _STATE for path in folder.root.glob(name)]
     files = ResultFiles(folder.root)
-    if files.register.exists() or not begun:
+    if files.has_register or not begun:
         formulas = system.formulas if system.is_sweep else ()
         taken += filter(files.is_foreign, _results_of(folder.root, formulas))
     for name in ("results", "rounds", "calculations", "drivers", "logs"):
@@ -74,12 +80,16 @@ def require_room(folder: Folder, system: System) -> None:
         raise _in_the_way(taken)
 
 
+def _is_summary(path: Path) -> bool:
+    return path.is_file() and b'"target_calls"' in path.read_bytes()
+
+
 def _checksum(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-@dataclass(frozen=True)
+@dataclass
 class ResultFiles:
     """Writes to results/, and keeps a register of what it has written there."""
 
@@ -89,15 +99,22 @@ class ResultFiles:
     def register(self) -> Path:
         return self.root / "rounds/results.sha256"
 
+    def _text(self) -> str:
+        return self.register.read_text(errors="replace") if self.register.exists() else ""
+
     @cached_property
     def _checksums(self) -> dict[Path, set[str]]:
         known: dict[Path, set[str]] = {}
-        if self.register.exists():
-            for line in self.register.read_text(errors="replace").splitlines():
-                checksum, _, name = line.partition("  ")
-                if name.startswith("results/"):
-                    known.setdefault(self.root / name, set()).add(checksum)
+        for checksum, name in _ENTRY.findall(self._text()):
+            known.setdefault(self.root / name, set()).add(checksum)
         return known
+
+    @cached_property
+    def has_register(self) -> bool:
+        """A whole one. If it lacks the summary, which is written last, it was cut short."""
+        summary = self.root / RESULTS["summary"]
+        cut = self.is_foreign(summary) and _is_summary(summary)
+        return _ENTRY.sub("", self._text()) == _HEADING and not cut
 
     def made(self) -> list[Path]:
         return [path for path in self._checksums if path.is_file()]
@@ -106,21 +123,28 @@ class ResultFiles:
         return path.exists(follow_symlinks=False) and path not in self._checksums
 
     def open_register(self) -> bool:
-        """Begin one, if there is none. The results of a campaign without one are its own.
-
-        Returns whether there were such results.
-        """
-        if self.register.exists():
+        """Begin one if there is none, from the results so far. Returns whether there were any."""
+        if self.has_register:
             return False
-        summaries = self.root.glob("results/[A-Z]*/summary.json")
-        formulas = [path.parent.name for path in summaries if b'"physics"' in path.read_bytes()]
-        found = filter(Path.is_file, _results_of(self.root, formulas))
-        lines = [self._line(_checksum(path), path) for path in found]
-        write_atomically(self.register, "".join(lines))
-        return bool(lines)
+        summaries = filter(_is_summary, self.root.glob("results/[A-Z]*/summary.json"))
+        found = _results_of(self.root, [path.parent.name for path in summaries])
+        summary = self.root / RESULTS["summary"]
+        written = summary.stat().st_mtime + _MOMENT if summary.exists() else 0
+        for path in filter(Path.is_file, found):
+            work = _OTHER_WORK.get(str(path.relative_to(self.root)))
+            if not work or any(self.root.glob(f"{work}/{KEY}")):
+                edited = not work and path.stat().st_mtime > written
+                self._checksums.setdefault(path, set()).add("0" * 64 if edited else _checksum(path))
+        self._save()
+        return bool(self._checksums)
+
+    def _save(self) -> None:
+        lines = (self._line(each, path) for path, sums in self._checksums.items() for each in sums)
+        write_atomically(self.register, "".join([_HEADING, *lines]))
+        self.has_register = True
 
     def _line(self, checksum: str, path: Path) -> str:
-        return f"\n{checksum}  {path.relative_to(self.root)}"  # a cut line spoils no other
+        return f"{checksum}  {path.relative_to(self.root)}\n"
 
     def keep_changed(self) -> list[Path]:
         """Move aside, and list, the results that have been edited or damaged."""
@@ -137,6 +161,15 @@ class ResultFiles:
     def remove(self, path: Path) -> None:
         if path in self._checksums and not self._keep_if_changed(path):
             path.unlink(missing_ok=True)
+            self.forget_missing()
+
+    def forget_missing(self) -> list[Path]:
+        """Take out of the register, and list, the results that are gone."""
+        if missing := [path for path in self._checksums if not path.exists()]:
+            for path in missing:
+                del self._checksums[path]
+            self._save()
+        return missing
 
     def write(self, path: Path, content: bytes | str) -> None:
         self.open_register()

@@ -10,23 +10,23 @@ from ase.symbols import Symbols
 
 from luciola.campaign.state import ATOMS, Campaign
 from luciola.errors import DamagedError, LuciolaError
-from luciola.store.theory import CODE, changes
+from luciola.store.theory import CODE, changes, declaration, is_the_factorys
 from luciola.structures.frame import RERANK, Frame
 
 
 def require_same_physics(campaign: Campaign) -> None:
     if (changed := changed_physics(campaign)) and has_labels(campaign):
         advice = "Restore that, or run in another directory."
-        if CODE in changed:
+        physics = campaign.physics
+        if CODE in physics and any(is_the_factorys(key, physics) for key in changed):
             advice += (
-                f"\n{CODE} is the fingerprint of the factory's code and parameter files. If the "
-                "edit leaves every energy as it was, add `same_theory: "
-                f"{campaign.physics[CODE]}` to `target`."
+                f"\nIf you have edited the factory or its files ({CODE}) in a way that leaves "
+                f"every energy as it was, add `same_theory: {declaration(physics)}` to `target`."
             )
         raise LuciolaError(
             f"the labels in {campaign.folder.root} were computed with other physics:\n  "
-            + "\n  ".join([*_in_words(changed), ""]).rstrip(" ")
-            + advice
+            + "\n  ".join(_in_words(changed))
+            + f"\n{advice}"
         )
 
 

@@ -38,7 +38,8 @@ def repair(campaign: Campaign) -> None:
         _say(path, "is damaged, and will be made again")
         path.unlink()
     last = _last_round(campaign)
-    for index in range(last):
+    trained = any(folder.path(pattern, last).exists() for pattern in (MODEL, CANDIDATES))
+    for index in range(last + trained):
         _repair_calls(campaign, index)
     if last >= 0 and not _plan_if_whole(campaign, last):
         _plan_again(campaign, last)
@@ -105,13 +106,11 @@ def _repair_calls(campaign: Campaign, index: int) -> None:
     folder, path = campaign.folder, campaign.folder.path(CALLS, index)
     if kind_if_whole(path):
         return
-    plan, begun = _plan_if_whole(campaign, index), folder.journal_files(index)
-    journals = {file.parent.name for file in begun if kind_if_whole(file)}
-    lost = []
+    plan, lost = _plan_if_whole(campaign, index), []
     for job, (part, numbers) in enumerate(plan.jobs if plan else ()):
         if kind_if_whole(folder.path(JOB, index, job)):
             continue
-        if all(part.frames[number].relaxation in journals for number in numbers):
+        if all(_has_journal(folder, part.frames[number].relaxation) for number in numbers):
             # Only a replay tells which call was the verified minimum.
             label(campaign, index, job, lost="its record is damaged")
         else:
@@ -126,6 +125,13 @@ def _repair_calls(campaign: Campaign, index: int) -> None:
         )
     write_frames(path, calls)
     _say(path, f"was missing or damaged, and is rebuilt with {len(calls)} calls")
+
+
+def _has_journal(folder: Folder, relaxation: str) -> bool:
+    """Whether every run of the target that began there has left its record."""
+    runs = {path.stem for path in (folder.calculations / relaxation).glob("**/call-[0-9]*")}
+    records = (folder.calculations / relaxation / f"{name}.h5" for name in runs)
+    return bool(runs) and all(map(kind_if_whole, records))
 
 
 def _plan_again(campaign: Campaign, index: int) -> None:
@@ -168,7 +174,9 @@ def _repair_results(campaign: Campaign) -> None:
     unsafe = files.open_register() and campaign.settings.secrets
     summary = root / RESULTS["summary"]
     is_cut = summary.exists() and not summary.read_bytes().rstrip().endswith(b"\n}")
-    if files.keep_changed() or unsafe or is_cut:
+    if (missing := files.forget_missing()) and summary.exists():
+        _say(missing[0], "is missing, so the results will be written again")
+    if files.keep_changed() or missing or unsafe or is_cut:
         files.remove(summary)
         for mark in root.glob(VALIDATION_MARK.format(key=KEY)):
             mark.unlink()

@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
 from luciola.settings.formulas import numbers_of
+from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.store.readers.dataset import holds_more, read_dataset
 from luciola.structures.boxes import unboxed
 from luciola.structures.cluster import Cluster
@@ -30,7 +31,7 @@ def read_seeds(settings: Settings, whole: Cluster) -> list[Frame]:
     try:
         if holds_more(settings.seeds, MAX_SEEDS):
             raise LuciolaError(too_many)
-        data = read_dataset(settings.seeds, None)
+        data = read_dataset(settings.seeds, None, MAX_SLAB_ATOMS)
     except LuciolaError as error:
         raise LuciolaError(f"seeds: {error}") from None
     if data.rejected or data.unreadable:

@@ -25,10 +25,9 @@ from luciola.errors import DamagedError, LuciolaError
 from luciola.settings import Settings
 from luciola.settings.loading import second_settings
 from luciola.settings.references import needed_references
-from luciola.settings.secrets import secrets_in
 from luciola.store.atomic import write_atomically
 from luciola.store.frames import read_frames, write_frames
-from luciola.store.theory import CODE, changes, shareable
+from luciola.store.theory import CODE, changes, declaration, is_the_factorys, shareable
 from luciola.structures.cluster import Cluster
 from luciola.structures.frame import ATOM, RERANK, Array, Frame
 from luciola.structures.slabs import make_substrate
@@ -190,14 +189,15 @@ class Campaign:
     def changes_since(self, theory: str) -> dict[str, tuple[Any, Any]]:
         """How the physics differs from a label's record, less what the user has declared alike."""
         old, new = json.loads(theory), json.loads(self.theory)
-        if CODE in new and new[CODE] == self.settings.target.same_theory:
-            return changes(old, {key: value for key, value in new.items() if key != CODE})
-        return changes(old, new)
+        changed = changes(old, new)
+        if CODE not in new or self.settings.target.same_theory != declaration(new):
+            return changed
+        return {key: pair for key, pair in changed.items() if not is_the_factorys(key, old, new)}
 
     @cached_property
     def secrets(self) -> list[str]:
-        """Of the options, and of a factory's defaults. For a label job, which has the target."""
-        return [*self.settings.secrets, *secrets_in(self.target.physics())]
+        """Of the options, and of a factory's code. For a label job, which has the target."""
+        return [*self.settings.secrets, *self.target.secrets()]
 
     def calculation_name(
         self, index: int, numbers: Array, positions: Array, theory: str = ""

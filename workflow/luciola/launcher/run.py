@@ -28,7 +28,7 @@ _QUESTIONS = (
     "dryrun", "lint", "dag", "rulegraph", "filegraph", "d3dag", "summary", "detailed_summary",
     "list_rules", "list_target_rules", "list_changes", "list_input_changes", "list_params_changes",
     "list_untracked", "list_conda_envs", "conda_create_envs_only", "conda_cleanup_envs",
-    "print_compilation", "containerize", "unlock",
+    "print_compilation", "containerize", "unlock", "archive", "generate_unit_tests",
 )  # fmt: skip
 _LARGEST_FILE = 20_000_000  # bytes; a failed step frees what it had written
 _JOB_ERROR = re.compile(
@@ -45,7 +45,8 @@ def is_question(options: Sequence[str]) -> bool:
     from snakemake.cli import get_argument_parser
 
     asked = get_argument_parser().parse_args(options)
-    return any(getattr(asked, name) for name in _QUESTIONS)
+    reports = asked.report and not asked.report_after_run
+    return bool(reports) or any(getattr(asked, name) for name in _QUESTIONS)
 
 
 class _TerminatedError(KeyboardInterrupt):

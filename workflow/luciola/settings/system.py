@@ -30,7 +30,7 @@ class Slab(Section):
     supercell: tuple[tuple[int, int], tuple[int, int]] | None = None
     """`[5, 5]`, or a matrix whose rows give the new cell vectors, of numbers up to 100. For a
     built slab the old ones are the shortest two, the shorter first, at an angle of 90° or more."""
-    lattice_constant: Length | None = None
+    lattice_constant: float | None = Field(None, ge=1, le=1000)
     """Of a built slab, in Å. The default is the measured one; give your target's own."""
     fixed_layers: int | None = Field(None, ge=0)
     """Bottom planes that never move. The default is the file's fixed atoms, or the lower half of

@@ -5,7 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from luciola.settings.secrets import secrets_in
 from luciola.settings.section import AnyCase, Section
+
+_MOST_SECRETS = 100
 
 
 class Target(Section):
@@ -17,8 +20,8 @@ class Target(Section):
     options: dict[str, JsonValue] = {}
     """Keywords for the calculator or factory; those of `vasp` and `gpaw` are listed below."""
     same_theory: str | None = Field(None, coerce_numbers_to_str=True)
-    """Declares that the factory's code with this fingerprint gives the energies of the labels so
-    far. The message that refuses an edited factory names it."""
+    """Declares that an edited factory gives the energies of the labels so far. The message that
+    refuses the edit gives the value."""
     retries: int = Field(1, ge=0, le=10)
     """How often a call is repeated after its job died, or after an error with a remedy."""
     structures_per_job: int | None = Field(None, ge=1)
@@ -26,6 +29,13 @@ class Target(Section):
     base_directory: Path = Path()
     """Where the factory's module and relative paths in `options` are looked for. The default
     is the config file's folder."""
+
+    @field_validator("options")
+    @classmethod
+    def _few_secrets(cls, options: dict[str, Any]) -> dict[str, Any]:
+        if len({*secrets_in(options)}) > _MOST_SECRETS:  # each takes a slow digest, in every job
+            raise ValueError(f"more than the limit of {_MOST_SECRETS} values look like secrets")
+        return options
 
     @model_validator(mode="after")
     def _factory_goes_with_ase(self) -> Self:

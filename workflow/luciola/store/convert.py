@@ -18,9 +18,12 @@ def require_replaceable(output: Path, is_ours: Callable[[Path], bool]) -> None:
     """A command replaces only an empty file, or one of the kind that it writes itself."""
     if output.is_dir():
         raise LuciolaError(f"{output} is a folder; name a file")
-    if output.exists() and not (
-        output.is_file() and (not output.stat().st_size or is_ours(output))
-    ):
+    for folder in output.resolve().parents:
+        records = folder.name in ("rounds", "calculations") and output.exists()
+        if records and (folder.parent / "settings.json").exists():
+            raise LuciolaError(f"{output} is among a campaign's records; choose another output")
+    replaceable = output.is_file() and (not output.stat().st_size or is_ours(output))
+    if output.exists(follow_symlinks=False) and not replaceable:
         raise LuciolaError(
             f"{output} exists, and is not an earlier output of this kind; move it away, or choose "
             "another name"
@@ -36,10 +39,10 @@ def protect(output: Path, data: Dataset, is_ours: Callable[[Path], bool] | None 
     """Refuse an output that would replace an input, or any other file of the user's."""
     if output.exists() and any(output.samefile(path) for path in data.files):
         raise LuciolaError(f"{output} is one of the inputs; choose another output")
-    require_replaceable(output, is_ours or _holds_our_frames)
+    require_replaceable(output, is_ours or holds_our_frames)
 
 
-def _holds_our_frames(path: Path) -> bool:
+def holds_our_frames(path: Path) -> bool:
     return kind_if_whole(path) == "frames" if path.suffix.lower() == ".h5" else is_our_extxyz(path)
 
 

@@ -15,7 +15,13 @@ from luciola.store.atomic import write_atomically
 from luciola.store.theory import shareable_theory
 from luciola.structures.frame import Frame
 
-_OURS = re.compile(rb'Properties=\S+ round=\d+ step=-?\d+ purpose=".*" relaxation=".*" theory="')
+_OURS = re.compile(
+    rb'(Lattice="[^"]*" )?Properties=\S+ round=\d+ step=-?\d+'
+    rb'( (purpose|relaxation|theory)="([^"\\]|\\.)*"){3}'
+    rb"( (max_force|total_charge|energy|magmom|predicted_energy|uncertainty"
+    rb"|theory_applies_to)=\S+)*"
+    rb' converged=[FT] pbc="[FT ]+"\n'
+)
 
 
 @lru_cache(64)
@@ -72,7 +78,7 @@ def is_our_extxyz(path: Path) -> bool:
     """Whether every frame is as `write_extxyz` spells it. ASE's writer quotes less."""
     with path.open("rb") as lines:
         for count in lines:
-            if not (count.strip().isdigit() and _OURS.search(next(lines, b""))):
+            if not (count.strip().isdigit() and _OURS.fullmatch(next(lines, b""))):
                 return False
             deque(islice(lines, int(count)), 0)
     return True

@@ -3,12 +3,14 @@
 import io
 import json
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from luciola.errors import DamagedError, LuciolaError
 from luciola.store.atomic import write_atomically
@@ -31,6 +33,7 @@ def write_arrays(
     image = io.BytesIO()
     with h5py.File(image, "w") as file:
         file.attrs.update(format_version=FORMAT_VERSION, kind=kind, meta=json.dumps(meta or {}))
+        file.attrs["checksum"] = _checksum(arrays)
         for name, array in arrays.items():
             file[name] = array
     write_atomically(path, image.getvalue())
@@ -41,7 +44,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         if isinstance(error, FileNotFoundError):
             raise DamagedError(f"cannot read {path}: it does not exist") from None
         if code := getattr(error, "errno", None):  # the system's fault, and not the file's
@@ -55,12 +58,11 @@ def kind_of(path: Path) -> str:
 
 
 def kind_if_whole(path: Path) -> str:
-    """Empty unless there is a file of Luciola's that can be opened."""
-    try:
-        with _opened(path) as file:
-            return file.attrs["kind"] if "format_version" in file.attrs else ""
-    except DamagedError:
-        return ""
+    """Empty unless there is a file of Luciola's that can be read to its end."""
+    with suppress(DamagedError):
+        read_arrays(path, kind := kind_of(path))
+        return kind
+    return ""
 
 
 def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -68,7 +70,21 @@ def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]
         if file.attrs.get("kind") != kind:
             raise DamagedError(f"{path} is not a Luciola {kind} file")
         require_known_version(file.attrs["format_version"], path)
-        return {name: data[()] for name, data in file.items()}, json.loads(file.attrs["meta"])
+        arrays = {name: data[()] for name, data in file.items()}
+        if "checksum" in file.attrs and file.attrs["checksum"] != _checksum(arrays):
+            raise DamagedError(f"cannot read {path}: it is damaged, and fails its checksum")
+        return arrays, json.loads(file.attrs["meta"])
+
+
+def _checksum(arrays: Mapping[str, Array]) -> int:
+    """Of the numbers, in which HDF5 itself notices no damage."""
+    total = 0
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name])
+        for column in [array[key] for key in array.dtype.names or ()] or [array]:
+            if not column.dtype.hasobject:
+                total = zlib.crc32(column.tobytes(), total)
+    return total
 
 
 def arrays_if_whole(path: Path | None, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:

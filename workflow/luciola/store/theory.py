@@ -1,5 +1,6 @@
 """Whether labels come from one level of theory."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -48,6 +49,17 @@ def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[A
     a, b = _comparable(old, new), _comparable(new, old)
     keys = sorted(a.keys() | b.keys())
     return {key: (a.get(key), b.get(key)) for key in keys if a.get(key) != b.get(key)}
+
+
+def declaration(physics: Mapping[str, Any]) -> str:
+    """Names a factory's code and defaults, for `target.same_theory`."""
+    own = sorted((key, value) for key, value in physics.items() if key.startswith((DEFAULT, CODE)))
+    return "v" + hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def is_the_factorys(key: str, *records: Mapping[str, Any]) -> bool:
+    """Whether a key of `changes` is its code or a default, and so was set in no config."""
+    return key == CODE or not any(key in record for record in records)
 
 
 def of_one_theory(calls: Sequence[Frame]) -> list[Frame]:

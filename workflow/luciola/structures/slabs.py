@@ -39,7 +39,9 @@ def _read(path: Path) -> Atoms:
     from ase.io.formats import filetype, get_compression
 
     from luciola.structures.databases import ReadOnlyDatabase
+    from luciola.structures.headers import announced_atoms
 
+    _require_size(announced_atoms(path) or 1)
     try:
         kind = filetype(str(path))
         if kind in ("vasp", "extxyz") and not get_compression(str(path))[1]:
@@ -93,9 +95,13 @@ def _planes(heights: Array, tolerance: float) -> Array:
     return np.searchsorted(ordered[1:][np.diff(ordered) > tolerance], heights, "right")
 
 
-def _finished(atoms: Atoms, slab: Slab) -> Substrate:
-    if not 1 <= (count := len(atoms) * slab.cells) < MAX_SLAB_ATOMS:
+def _require_size(count: int) -> None:
+    if not 1 <= count < MAX_SLAB_ATOMS:
         raise _UnfitError(f"has {count} atoms; with those placed, the limit is {MAX_SLAB_ATOMS}")
+
+
+def _finished(atoms: Atoms, slab: Slab) -> Substrate:
+    _require_size(len(atoms) * slab.cells)
     if atoms.numbers.min() < 1 or atoms.numbers.max() > HEAVIEST_ELEMENT:
         raise _UnfitError("holds an atom that is no element from H to Cm")
     if not np.isfinite([*atoms.positions, *atoms.cell]).all():

@@ -67,6 +67,10 @@ class Target(ABC):
         twin.substrate = self.substrate if frame.purpose == SLAB else None
         return twin
 
+    def secrets(self) -> list[str]:
+        """Beyond those in the config, what its error messages must not repeat."""
+        return []
+
     def programs(self) -> list[list[str]]:
         """The outside commands that a label job may start."""
         return []

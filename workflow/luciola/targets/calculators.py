@@ -16,6 +16,7 @@ from ase.data import chemical_symbols
 
 from luciola.errors import LuciolaError
 from luciola.settings import Settings, unknown_name
+from luciola.settings.secrets import secrets_in
 from luciola.store.theory import CODE, DEFAULT
 from luciola.structures.frame import Frame
 from luciola.structures.substrate import Substrate
@@ -171,9 +172,13 @@ class Factory(AseTarget):
         defaults = defaults_of(self._factory)
         for ours in ("charge", "spin"):
             defaults.pop(ours, None)
-        values = (defaults | self.options).values()
-        code = fingerprint(target.factory, values, target.base_directory)
+        code = fingerprint(target.factory, defaults | self.options, target.base_directory)
         return super().physics() | {DEFAULT + k: v for k, v in defaults.items()} | {CODE: code}
+
+    def secrets(self) -> list[str]:
+        names = vars(inspect.getmodule(self._factory) or object)
+        constants = {k: v for k, v in names.items() if isinstance(v, str) and k[:2] != "__"}
+        return [*secrets_in([defaults_of(self._factory), constants])]
 
     def check(self) -> None:
         name, named = self.settings.target.factory, inspect.signature(self._factory).parameters

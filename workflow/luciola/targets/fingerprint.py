@@ -4,11 +4,12 @@ import ast
 import hashlib
 import inspect
 import json
+import re
 import site
 import sys
 import sysconfig
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -44,21 +45,40 @@ def defaults_of(factory: Callable[..., Any]) -> dict[str, Any]:
     return {name: value for name, _, value in _plain_defaults(node)}
 
 
-def fingerprint(name: str, options: Iterable[Any], base: Path) -> str:
+def fingerprint(name: str, options: Any, base: Path) -> str:
     """Of the factory `module:function`, which is imported. Installed packages are left out."""
     module, _, function = name.partition(":")
     digest, source = hashlib.sha256(), getattr(sys.modules[module], "__file__", None) or ""
-    texts = [option for option in options if isinstance(option, str)]
+    texts, files = [*_texts(options)], set[Path]()
     if source.endswith(".py") and not _is_installed(Path(source)):
-        for statement in _code(Path(source), function.split(".")[0], base, set()):
+        for statement in _code(Path(source), function.split(".")[0], base, files):
             digest.update(ast.unparse(statement).encode())
-            constants = (n.value for n in ast.walk(statement) if isinstance(n, ast.Constant))
-            texts += [text for text in constants if isinstance(text, str)]
-    for text in sorted(set(texts)):
-        if Path(text).suffix.lower() in _PARAMETER_FILES:
-            with suppress(OSError, RuntimeError), (base / Path(text).expanduser()).open("rb") as f:
-                digest.update(hashlib.file_digest(f, "sha256").digest())
-    return f"v{digest.hexdigest()[:8]}"  # the letter keeps YAML from reading a number
+            texts += _texts([n.value for n in ast.walk(statement) if isinstance(n, ast.Constant)])
+    contents = set()
+    for path in _parameter_files({*texts}, {base, *(file.parent for file in files)}):
+        with path.open("rb") as stream:
+            contents.add((path.name, hashlib.file_digest(stream, "sha256").hexdigest()))
+    digest.update(json.dumps(sorted(contents)).encode())
+    return digest.hexdigest()[:8]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _parameter_files(texts: set[str], folders: set[Path]) -> set[Path]:
+    """Those named in a text, even within a line of input, or put together from several."""
+    words = {
+        re.sub("^~(?=/)", lambda _: str(Path.home()), w) for t in texts for w in (t, *t.split())
+    }
+    names = {word for word in words if Path(word).suffix.lower() in _PARAMETER_FILES}
+    for _ in range(2 * bool(names)):
+        folders = folders | {f / word for f in folders for word in words if (f / word).is_dir()}
+    return {f / name for f in folders for name in names if (f / name).is_file()}
 
 
 def _is_installed(path: Path) -> bool:
@@ -113,7 +133,10 @@ def _alias(alias: ast.alias) -> str:
 def _bound(statement: ast.stmt) -> set[str] | None:
     """The names that it defines; None if it may do anything."""
     match statement:
-        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+        case (
+            ast.FunctionDef(name=name, decorator_list=[])
+            | ast.ClassDef(name=name, decorator_list=[])
+        ):
             return {name}
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
             return {name}
@@ -126,8 +149,9 @@ def _imported(statement: ast.stmt, folder: Path, base: Path) -> Iterator[Path]:
     for node in ast.walk(statement):
         if isinstance(node, ast.Import | ast.ImportFrom):
             parent = (getattr(node, "module", None) or "").split(".")
+            roots = base, folder.joinpath(*[".."] * (getattr(node, "level", 0) - 1)).resolve()
             for alias in node.names:
                 for parts in (parent, [*parent, *alias.name.split(".")]):
-                    for stem in (root.joinpath(*parts) for root in (folder, base) if any(parts)):
+                    for stem in (root.joinpath(*parts) for root in roots if any(parts)):
                         files = stem.parent / f"{stem.name}.py", stem / "__init__.py"
                         yield from filter(Path.is_file, files)

@@ -1,6 +1,7 @@
 """How many frames a file holds, found in a small part of the time that reading them takes."""
 
 import sqlite3
+from collections import deque
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from itertools import islice
@@ -10,6 +11,7 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from luciola.errors import LuciolaError
+from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.store.frames import numbers_in
 
 
@@ -20,7 +22,9 @@ def count_xyz(lines: Iterator[bytes], elements: Set[int], most: int) -> int:
     for line in lines:
         if (size := line.strip()).isdigit() and len(size) < 10:
             rows = islice(lines, 1, int(size) + 1)
-            if elements:
+            if int(size) > MAX_SLAB_ATOMS:  # it will be rejected
+                deque(rows, 0)
+            elif elements:
                 count += {(row.split(None, 1) or [b""])[0] for row in rows} <= names
             else:
                 count += bool([*rows])

@@ -111,8 +111,15 @@ def _opened(path: Path, mode: str, **options: Any) -> Any:
     return opener(path, mode, **options)
 
 
-def read_dataset(inputs: Sequence[Path], keys: Keys | None = Keys()) -> Dataset:  # noqa: B008
-    """Without `keys`, frames need no labels. Raises if there is no usable frame."""
+def read_dataset(
+    inputs: Sequence[Path],
+    keys: Keys | None = Keys(),  # noqa: B008
+    most_atoms: float = math.inf,
+) -> Dataset:
+    """Without `keys`, frames need no labels. Raises if there is no usable frame.
+
+    A frame that announces more than `most_atoms` is rejected unread.
+    """
     data = Dataset()
     data.files = _files(inputs, data.notes)
     runs: dict[Path, dict[Path, VaspRun]] = defaultdict(dict)
@@ -132,7 +139,7 @@ def read_dataset(inputs: Sequence[Path], keys: Keys | None = Keys()) -> Dataset:
                 )
             data.add(path, (replace(f, relaxation=str(path)) for f in run.frames), "ionic step")
         elif not _is_vasp(path):
-            data.add(path, _frames(path, keys))
+            data.add(path, _frames(path, keys, most_atoms))
     if not data.frames:
         raise LuciolaError(f"the inputs hold no usable frame{data.left_out()}")
     return data
@@ -194,19 +201,19 @@ def _under(folder: Path, notes: list[str]) -> list[Path]:
     return found
 
 
-def _frames(path: Path, keys: Keys | None) -> Iterator[Frame]:
+def _frames(path: Path, keys: Keys | None, most: float) -> Iterator[Frame]:
     suffix, packed = _suffix(path), path.suffix.lower() == ".gz"
     if suffix in (*_XYZ, *_ROWS):
         with _opened(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
-            yield from read_xyz(lines, keys) if suffix in _XYZ else read_lithium_rows(lines)
+            yield from read_xyz(lines, keys, most) if suffix in _XYZ else read_lithium_rows(lines)
     elif packed:
         with tempfile.TemporaryDirectory() as folder, gzip.open(path) as source:
             with (plain := Path(folder, path.stem)).open("wb") as sink:
                 shutil.copyfileobj(source, sink)
-            yield from _frames(plain, keys)
+            yield from _frames(plain, keys, most)
     elif suffix == ".h5":
         for frame in read_frames(path):
             lacking = keys and not frame.error and not math.isfinite(frame.energy)
             yield replace(frame, error="it has no energy") if lacking else frame
     else:
-        yield from read_ase(path, keys)
+        yield from read_ase(path, keys, most)

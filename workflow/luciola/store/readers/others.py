@@ -1,6 +1,7 @@
 """ASE's trajectories and databases, and the rows of the published lithium set."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,22 +11,25 @@ from ase import Atoms
 from ase.constraints import FixAtoms
 
 from luciola.store.readers.labels import Keys, UnusableError, number
-from luciola.store.readers.records import rejected, to_frame
+from luciola.store.readers.records import rejected, to_frame, too_large
 from luciola.structures.frame import Frame
 
 _BINDING = json.dumps({"code": "lithium rows", "zero": "isolated atoms"})
 
 
-def read_ase(path: Path, keys: Keys | None) -> Iterator[Frame]:
+def read_ase(path: Path, keys: Keys | None, most: float = math.inf) -> Iterator[Frame]:
     import ase.io
 
     from luciola.structures.databases import ReadOnlyDatabase
+    from luciola.structures.headers import announced_atoms
 
     if path.suffix.lower() == ".db":
         for row in ReadOnlyDatabase(path).select():
             atoms = row.toatoms()
             atoms.info |= {**row.key_value_pairs, **row.data}
             yield _frame(atoms, keys)
+    elif most < math.inf and (count := announced_atoms(path)) > most:
+        yield too_large(count, most)
     else:
         for atoms in ase.io.iread(path, do_not_split_by_at_sign=True):
             if path.suffix.lower() == ".traj":

@@ -16,6 +16,10 @@ def rejected(reason: object) -> Frame:
     return Frame(*NOTHING, error=str(reason))
 
 
+def too_large(count: int, most: float) -> Frame:
+    return rejected(f"it has {count} atoms, and the limit is {most:.0f}")
+
+
 def to_frame(
     structure: dict[str, Any],
     info: Mapping[str, Any],

@@ -3,6 +3,7 @@
 ASE's reader drops a bare energy, and gives up on a whole file at one bad frame.
 """
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -12,7 +13,7 @@ import numpy as np
 from ase.data import atomic_numbers
 
 from luciola.store.readers.labels import Keys, UnusableError, number
-from luciola.store.readers.records import rejected, to_frame
+from luciola.store.readers.records import rejected, to_frame, too_large
 from luciola.structures.frame import Array, Frame
 
 _PAIR = re.compile(
@@ -34,10 +35,13 @@ _ELEMENTS = {
 Columns = dict[str, tuple[str, slice]]
 
 
-def read_xyz(lines: Iterable[str], keys: Keys | None) -> Iterator[Frame]:
+def read_xyz(lines: Iterable[str], keys: Keys | None, most: float = math.inf) -> Iterator[Frame]:
     """A frame runs from one line that holds only a count to the next; a bad one costs no other."""
     count, comment, rows = 0, None, list[list[str]]()
+    skipping = False
     for line in lines:
+        if skipping and not line.strip().isdecimal():
+            continue
         line = line.lstrip("\ufeff")  # files that were joined each bring their mark
         if count and comment is None:
             comment = line.strip()
@@ -45,6 +49,9 @@ def read_xyz(lines: Iterable[str], keys: Keys | None) -> Iterator[Frame]:
             if count:
                 yield _frame(count, comment or "", rows, keys)
             count, comment, rows = int(words[0]), None, []
+            if skipping := count > most:
+                yield too_large(count, most)
+                count = 0
         elif words and count:
             rows.append(words)
         elif len(words) > 3 and words[0] in _ELEMENTS and not rows:

@@ -16,11 +16,12 @@ class Cost:
         return f"{self.cpu:.1f} s, {self.memory:.1f} GB"
 
 
-def measured(*words: str | Path, cwd: Path | None = None) -> Cost:
+def measured(*words: str | Path, cwd: Path | None = None, status: int = 0) -> Cost:
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(words, cwd=cwd, stdout=log, stderr=log)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
+        _, ending, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(ending)
+        if process.returncode != status:
             log.seek(0)
             raise RuntimeError(f"{words} failed:\n{log.read()[-3000:]}")
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(
 
 def test_a_campaign_runs_in_conda_environments(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['LUCIOLA_TEST_CONDA']}:{os.environ['PATH']}")
+    monkeypatch.setenv("PIP_COMPILE", "false")  # most of what is installed is never imported
     words = command(
         tmp_path, vasp_config(tmp_path, "Cu10", calls=6, landscape={}), "--", "--sdm", "conda", "-p"
     )

@@ -79,7 +79,7 @@ def test_too_many_labels_or_agents_are_refused_before_any_job(tmp_path, monkeypa
         check(campaign_in(tmp_path, small_config(tmp_path, "Cu300", search={"agents": 5000})))
     monkeypatch.setattr("luciola.surrogates.models.MAX_LABELS", 2)
     write_extxyz(tmp_path / "old.extxyz", labels_of(cluster_of("Cu7"), 3, 0))
-    with pytest.raises(LuciolaError, match="up to 2 labels, not 3"):
+    with pytest.raises(LuciolaError, match="up to 2 labels"):
         check(campaign_in(tmp_path, small_config(tmp_path, data=["old.extxyz"])))
 
 

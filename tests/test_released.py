@@ -92,8 +92,8 @@ def test_an_ended_campaign_reports_the_same_rests_and_then_goes_on(tmp_path, cap
     resume(folder)
     assert contents(out, "calculations/**/*") == journals
 
-    budget = {"target_calls": old["target_calls"] + 12, "search_rounds": 0}
-    edit_config(folder, budget=budget, verification={"isomers": 2})
+    budget = {"target_calls": old["target_calls"] + 24, "search_rounds": 0}
+    edit_config(folder, budget=budget, verification={"isomers": 2, "fmax": 0.002})
     resume(folder)
     later = all_calls(Campaign.load(out))
     assert [(c.relaxation, c.step, c.energy) for c in later[: len(calls)]] == calls

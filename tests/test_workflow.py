@@ -79,7 +79,7 @@ def test_a_finished_campaign_rests_until_its_budget_is_raised(tmp_path):
     other = config | {"system": {"formula": "Cu11"}}
     assert "system.formula was 'Cu10' and is now 'Cu11'" in run(command(folder, other), status=1)
     other = config | {"target": config["target"] | {"options": {"share": 0.5}}}
-    assert "target.options.share was None" in run(command(folder, other), status=1)
+    assert "target.options.share was 0.0 and is now 0.5" in run(command(folder, other), status=1)
 
     config["budget"]["target_calls"] = 9
     run(command(folder, config))

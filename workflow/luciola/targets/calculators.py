@@ -42,8 +42,7 @@ class AseTarget(Target):
     def label(self, run: Run) -> list[Frame]:
         # A new calculator for each call: a label must not depend on the calls before it.
         frame, workdir = run.frame, run.workdir.absolute()
-        with chdir(self.settings.target.base_directory):
-            calculator = self.calculator()
+        calculator = self.calculator()
         atoms = frame.to_atoms()
         if not frame.pbc.any():
             atoms.center(vacuum=GAP / 2)
@@ -164,7 +163,8 @@ class Factory(AseTarget):
         factory = self._factory
         named = inspect.signature(factory).parameters
         electrons = {"charge": 0} | self._electrons()
-        return factory(**self.options, **{k: v for k, v in electrons.items() if k in named})
+        with chdir(self.settings.target.base_directory):
+            return factory(**self.options, **{k: v for k, v in electrons.items() if k in named})
 
     def physics(self) -> dict[str, Any]:
         target = self.settings.target

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 from dataclasses import replace
 
@@ -145,6 +146,7 @@ def test_the_labels_decide_without_settings_json(tmp_path, change, key):
     assert not changed_physics(campaign_in(tmp_path, config))
     with pytest.raises(LuciolaError, match=key):
         check(campaign_in(tmp_path, config | change))
+    shutil.rmtree(tmp_path / "rounds")
     campaign_in(tmp_path, config | change).save()  # now it vouches for the change
     with pytest.raises(LuciolaError, match=key):
         check(campaign_in(tmp_path, config | change))

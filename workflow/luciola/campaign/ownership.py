@@ -47,7 +47,8 @@ _RESULTS = [
 
 
 def calculation_folders(folder: Folder) -> list[Path]:
-    return [*folder.calculations.glob(f"[0-9]*-{KEY}/")]
+    paths = folder.calculations.glob(f"*-{KEY}/")
+    return [path for path in paths if path.name.rpartition("-")[0].isdecimal()]
 
 
 def _in_the_way(paths: Sequence[Path]) -> LuciolaError:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from ase.symbols import Symbols
 
+from luciola.campaign.ownership import calculation_folders
 from luciola.campaign.state import ATOMS, Campaign
 from luciola.errors import DamagedError, LuciolaError
 from luciola.store.theory import CODE, changes, declaration, is_the_factorys
@@ -45,8 +46,10 @@ def has_labels(campaign: Campaign) -> bool:
 
 
 def _latest_first(campaign: Campaign) -> Iterator[Frame]:
-    for index in campaign.folder.rounds():
-        calls = campaign.folder.surviving_calls(index)
+    folder = campaign.folder
+    computed = {int(path.name.partition("-")[0]) for path in calculation_folders(folder)}
+    for index in sorted({*folder.rounds(), *computed}, reverse=True):
+        calls = folder.surviving_calls(index)
         yield from (call for call in reversed(calls) if call.purpose != RERANK)
 
 
@@ -76,12 +79,8 @@ def _requests(campaign: Campaign) -> list[Frame]:
 
 
 def _changed_atoms(campaign: Campaign, frame: Frame) -> dict[str, tuple[Any, Any]]:
-    slab, system, count = (
-        campaign.substrate,
-        campaign.settings.system,
-        len(campaign.substrate or ()),
-    )
-    same_slab = not frame.pbc.any()
+    slab, system = campaign.substrate, campaign.settings.system
+    count, same_slab = len(slab or ()), not frame.pbc.any()
     if slab:
         fixed = np.zeros(len(frame.numbers), bool) if frame.fixed is None else frame.fixed
         same_slab = (

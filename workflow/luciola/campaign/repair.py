@@ -57,19 +57,14 @@ def _say(path: Path, what: str) -> None:
 
 def _repair_inputs(campaign: Campaign) -> None:
     """A run writes them anew, but only if it has a job to do."""
-    folder = campaign.folder
-    if campaign.recorded_physics or not folder.rounds():
-        return
-    record = folder.record_if_whole()
-    names = [name for name in ("data", "seeds") if record and record["settings"].get(name)]
-    copies = [folder.copy_of(name, record["format_version"]) for name in names]
-    if (
-        lost := [path for path in copies if not kind_if_whole(path)]
-        if record
-        else [folder.settings]
-    ):
+    try:
+        earlier = Campaign.load(campaign.folder.root)
+        _ = earlier.data, earlier.seeds
+    except DamagedError as error:
+        if campaign.recorded_physics:  # there is no config at hand
+            raise
         campaign.save()
-        _say(lost[0], "was missing or damaged, and is written again from the config")
+        print(f"{error}. It is written again from the config.", file=sys.stderr)
 
 
 def _working_files(folder: Folder) -> Iterator[Path]:
@@ -138,8 +133,7 @@ def _plan_again(campaign: Campaign, index: int) -> None:
     """As it was made, if that gives the round's calls. Else the round ends with them."""
     folder, path = campaign.folder, campaign.folder.path(PLAN, index)
     calls, before = folder.surviving_calls(index), folder.path(CANDIDATES, index - 1)
-    earlier = Campaign.load(folder.root) if folder.record_if_whole() else campaign
-    plan = None
+    earlier, plan = Campaign.load(folder.root), None
     with suppress(DamagedError):
         if not index or before.exists():
             plan = planning.next_plan(earlier, index) if index else planning.first_plan(earlier)

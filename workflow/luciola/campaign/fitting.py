@@ -120,7 +120,7 @@ def _all_structures(inputs: Sequence[Path]) -> Dataset:
 def _holds_predictions(path: Path) -> bool:
     """Labels are not to be replaced by a model's guesses."""
     return holds_our_frames(path) and all(
-        frame.theory == models.PREDICTED for frame in read_dataset([path], None).frames
+        frame.purpose == "prediction" for frame in read_dataset([path], None).frames
     )
 
 

@@ -42,23 +42,26 @@ def _in_words(changed: Mapping[str, tuple[Any, Any]]) -> list[str]:
 
 
 def has_labels(campaign: Campaign) -> bool:
-    return any(not call.error for call in _latest_first(campaign))
+    return any(_labels(campaign))
 
 
-def _latest_first(campaign: Campaign) -> Iterator[Frame]:
+def _labels(campaign: Campaign) -> Iterator[Frame]:
+    """The latest first."""
     folder = campaign.folder
     computed = {int(path.name.partition("-")[0]) for path in calculation_folders(folder)}
     for index in sorted({*folder.rounds(), *computed}, reverse=True):
         calls = folder.surviving_calls(index)
-        yield from (call for call in reversed(calls) if call.purpose != RERANK)
+        yield from (call for call in reversed(calls) if call.purpose != RERANK and not call.error)
 
 
 def changed_physics(campaign: Campaign) -> dict[str, tuple[Any, Any]]:
     """Since the last label; or without one, since the last request."""
-    labels = (call for call in _latest_first(campaign) if not call.error)
-    witnesses = iter(labels if has_labels(campaign) else _requests(campaign))
+    witnesses = _labels(campaign)
+    if not (last := next(witnesses, None)):
+        witnesses = iter(_requests(campaign))
+        last = next(witnesses, None)
     changed: dict[str, tuple[Any, Any]] = {}
-    if last := next(witnesses, None):
+    if last:
         changed = campaign.changes_since(last.theory)
         if candidate := next((f for f in chain([last], witnesses) if f.is_candidate), None):
             changed |= _changed_atoms(campaign, candidate)

@@ -1,0 +1,59 @@
+"""Whether seeded campaigns still give the labels that are recorded beside their configs.
+
+A change that is not meant to alter the search must leave them all. Round-off differs between kinds
+of CPU and a search magnifies it, so record them anew before a change on another machine.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import ase.io
+from ase import Atoms
+
+from luciola.campaign.checks import check
+from luciola.campaign.folder import Folder
+from luciola.campaign.results import report
+from luciola.campaign.state import Campaign
+from luciola.settings import load_settings
+from plain_loop import rounds
+
+CONFIGS = {path.stem: path for path in sorted(Path(__file__).with_suffix("").glob("*.yaml"))}
+
+
+def line(label: Atoms) -> str:
+    info, energy = label.info, label.get_potential_energy()
+    return f"{info['round']},{info['purpose']},{label.symbols.formula:hill},{energy:.6f}"
+
+
+def labels_of(config: Path) -> list[Atoms]:
+    with tempfile.TemporaryDirectory() as folder:
+        campaign = Campaign(Folder(Path(folder)), load_settings(config))
+        check(campaign)
+        list(rounds(campaign))
+        report(campaign)
+        return ase.io.read(Path(folder) / "results/labels.extxyz", ":")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", choices=[*CONFIGS])
+    parser.add_argument("--record", action="store_true")
+    args, changed = parser.parse_args(), False
+    for name in args.names or CONFIGS:
+        lines, path = [*map(line, labels_of(CONFIGS[name]))], CONFIGS[name].with_suffix(".csv")
+        if args.record:
+            path.write_text("\n".join([*lines, ""]))
+        recorded = path.read_text().splitlines()
+        same = len(os.path.commonprefix([lines, recorded]))
+        print(f"{name}: {len(lines)} labels; the first {same} of {len(recorded)} are as recorded")
+        changed |= lines != recorded
+    sys.exit(changed)
+
+
+if __name__ == "__main__":
+    main()

@@ -31,7 +31,7 @@ format: $(READY)
 	$(BIN)/snakefmt Snakefile workflow/Snakefile workflow/rules
 
 docs: $(READY)
-	$(BIN)/python -c 'from luciola.settings.reference import *; print(reference_page(), end="")' > docs/settings.md
+	$(BIN)/python -c 'from luciola.settings.manual import *; print(reference_page(), end="")' > docs/settings.md
 
 # Torch names its own CUDA libraries, which exist only for Linux.
 pin: $(READY)

@@ -4,6 +4,7 @@ min_version("9.27")
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/scheduler.smk"
 include: "workflow/rules/plan.smk"
 include: "workflow/rules/label.smk"
 include: "workflow/rules/learn.smk"

@@ -26,7 +26,7 @@ CASES = ("20,100,48", "200,100,48", "20,1000,48", "20,100,480")
 
 
 def add_rounds(campaign: Campaign, rounds: int) -> None:
-    plan, cluster = campaign.plan(0), campaign.cluster
+    plan, cluster = campaign.plan(0), campaign.space
     for index in range(rounds):
         batch = initial_structures(cluster, 4, campaign.rng(index, "benchmark"))
         frames = [

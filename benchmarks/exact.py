@@ -8,9 +8,9 @@ from ase.calculators.calculator import CalculatorError
 from torch import Tensor
 
 from luciola.campaign.state import Campaign
-from luciola.structures.cluster import pair_distances
 from luciola.structures.frame import Array
 from luciola.structures.lattice import Lattice
+from luciola.structures.spaces.base import pair_distances
 
 
 class Exact:
@@ -27,7 +27,7 @@ class Exact:
         return self
 
     def _one(self, positions: Array) -> tuple[float, Array]:
-        atoms = self.campaign.cluster.frame(positions).to_atoms()
+        atoms = self.campaign.space.frame(positions).to_atoms()
         atoms.calc, self.calls = self.campaign.target.calculator(), self.calls + 1
         try:
             return atoms.get_potential_energy(), atoms.get_forces()

@@ -11,8 +11,9 @@ import numpy as np
 from ripser import ripser
 
 from luciola.parallel import RANKS, is_root
-from luciola.structures.cluster import Cluster, pair_distances
 from luciola.structures.crystals import lattice_cut
+from luciola.structures.spaces import space_of
+from luciola.structures.spaces.base import pair_distances
 from luciola.surrogates.energy_model import features_of
 
 
@@ -21,7 +22,7 @@ def main() -> None:
     parser.add_argument("--structures", type=int, default=30_000)
     count, cluster, rng = (
         parser.parse_args().structures,
-        Cluster.of([3] * 40),
+        space_of([3] * 40),
         np.random.default_rng(0),
     )
     frames = [cluster.frame(lattice_cut(cluster, rng)) for _ in range(count)]

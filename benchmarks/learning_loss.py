@@ -12,8 +12,8 @@ from scipy.stats import spearmanr
 
 from gold import sample
 from luciola.settings.model import Surrogate
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
+from luciola.structures.spaces import space_of
 from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.observations import design_matrix, group_frames
 from luciola.surrogates.gnn.training import fit
@@ -67,7 +67,7 @@ def main() -> None:
     tests = [sample(args.folder, size, 40, True) for size in SIZES]
     for network, uncertainty in product(args.networks, args.uncertainties):
         settings = Surrogate(network=network, uncertainty=uncertainty, body_steps=args.steps)
-        model, start = GNN(describe(Cluster.of([79]), settings)), time.process_time()
+        model, start = GNN(describe(space_of([79]), settings)), time.process_time()
         model = fit(model, labels, settings, np.random.default_rng(0))
         fitting = time.process_time() - start
         print(

@@ -15,7 +15,7 @@ import numpy as np
 
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
-from luciola.report.accuracy import errors
+from luciola.results.report.accuracy import errors
 from luciola.settings import parse_settings
 from luciola.settings.model import Surrogate
 from luciola.structures.frame import TRAINING, Frame

@@ -24,7 +24,7 @@ def search(
     campaign = Campaign(Folder(Path()), parse_settings(problem.config))
     exact, rng = Exact(campaign), np.random.default_rng(seed)
     settings = campaign.settings.search.model_copy(update={"agents": agents})
-    searcher = Firefly(campaign.cluster, exact, settings, limits=THOROUGH)
+    searcher = Firefly(campaign.space, exact, settings, limits=THOROUGH)
     population = searcher.init(starts, rng)
     for _ in range(generations):
         population = searcher.step(population, rng)
@@ -33,7 +33,7 @@ def search(
     visits = (np.array(searcher.trail.energies) < lowest + 0.01).sum()
     print(f"{problem.name}: {lowest:.4f} eV, reached {visits} times in {exact.calls} calls")
     if not problem.path.exists() or lowest < problem.minimum.get_potential_energy() - 1e-4:
-        atoms = replace(campaign.cluster.frame(population.positions[0]), fixed=None).to_atoms()
+        atoms = replace(campaign.space.frame(population.positions[0]), fixed=None).to_atoms()
         atoms.calc, atoms.info = SinglePointCalculator(atoms, energy=lowest), {}
         ase.io.write(problem.path, atoms)
     return population

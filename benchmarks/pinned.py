@@ -8,6 +8,7 @@ import argparse
 import os
 import sys
 import tempfile
+from itertools import takewhile
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -17,8 +18,8 @@ from ase import Atoms
 
 from luciola.campaign.checks import check
 from luciola.campaign.folder import Folder
-from luciola.campaign.results import report
 from luciola.campaign.state import Campaign
+from luciola.results.publishing import report
 from luciola.settings import load_settings
 from plain_loop import rounds
 
@@ -49,7 +50,7 @@ def main() -> None:
         if args.record:
             path.write_text("\n".join([*lines, ""]))
         recorded = path.read_text().splitlines()
-        same = len(os.path.commonprefix([lines, recorded]))
+        same = len([*takewhile(bool, map(str.__eq__, lines, recorded, strict=False))])
         print(f"{name}: {len(lines)} labels; the first {same} of {len(recorded)} are as recorded")
         changed |= lines != recorded
     sys.exit(changed)

@@ -19,21 +19,22 @@ from ase.optimize import LBFGS
 
 from luciola.search.population import relax_batch
 from luciola.settings.model import Search, Surrogate
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
 from luciola.structures.generation import initial_structures
+from luciola.structures.spaces import space_of
+from luciola.structures.spaces.base import Space
 from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.training import fit
 
 
-def emt_label(cluster: Cluster, positions: Array) -> Frame:
+def emt_label(cluster: Space, positions: Array) -> Frame:
     frame = Frame(cluster.numbers, positions)
     atoms = frame.to_atoms()
     atoms.calc = EMT()
     return replace(frame, energy=atoms.get_potential_energy(), forces=atoms.get_forces())
 
 
-def time_luciola(cluster: Cluster, starts: Array, network: str) -> float:
+def time_luciola(cluster: Space, starts: Array, network: str) -> float:
     rng, settings = np.random.default_rng(1), Surrogate(network=network, body_steps=40)
     labels = [emt_label(cluster, positions) for positions in initial_structures(cluster, 8, rng)]
     model = GNN(describe(cluster, settings))
@@ -43,7 +44,7 @@ def time_luciola(cluster: Cluster, starts: Array, network: str) -> float:
     return (time.perf_counter() - start) / relaxed.evaluations
 
 
-def time_llumys(cluster: Cluster, starts: Array, dtype: str, steps: int) -> float:
+def time_llumys(cluster: Space, starts: Array, dtype: str, steps: int) -> float:
     from llumys.ase_wrapper import GNNUCWrapper
     from llumys.gnn_LL import EquivariantGNN_UC
 
@@ -70,7 +71,7 @@ def main() -> None:
     args = parser.parse_args()
     cores = len(os.sched_getaffinity(0))
     for atoms in args.atoms:
-        cluster = Cluster.of([79] * atoms)
+        cluster = space_of([79] * atoms)
         starts = initial_structures(cluster, args.structures, np.random.default_rng(0))
         peer = []
         for threads, dtype in product(sorted({1, cores}), ("float64", "float32")):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from luciola.campaign import study
 from luciola.campaign.state import Campaign
+from luciola.studies import comparison as study
 
 
 def main() -> None:

@@ -62,7 +62,7 @@ def finished_labels(config: dict[str, Any], path: Path) -> Path:
 
 def is_the_reference(campaign: Campaign, label: Frame, problem: Problem) -> bool:
     """Whether the label relaxes, on the target, into the known structure itself."""
-    cluster = campaign.cluster
+    cluster = campaign.space
     end = relax_population(cluster, Exact(campaign), label.positions[None], (0.005, 100))
     return any(
         True for _ in Catalogue(cluster, [problem.minimum.positions]).matches(*end.positions)

@@ -28,12 +28,12 @@ class Truth:
 
 def label(campaign: Campaign, positions: Array) -> tuple[float, Array]:
     with tempfile.TemporaryDirectory() as folder:
-        (call,) = campaign.target.label(Run(campaign.cluster.frame(positions), Path(folder)))
+        (call,) = campaign.target.label(Run(campaign.space.frame(positions), Path(folder)))
     return call.energy, call.forces.ravel()
 
 
 def truth(campaign: Campaign, start: Array, fmax: float = 5e-4) -> Truth:
-    cluster, seen = campaign.cluster, []
+    cluster, seen = campaign.space, []
     basis = vibrations(cluster, start)
 
     def energy_and_slope(place: Array) -> tuple[float, Array]:

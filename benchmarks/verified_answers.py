@@ -43,7 +43,7 @@ def _judge(root: Path) -> dict[str, Any]:
     clean = Campaign(Folder(root), parse_settings(config_of(name)))
     summary = json.loads((root / RESULTS["summary"]).read_text())
     rows = [*csv.DictReader((root / TABLES["isomers"]).read_text().splitlines())]
-    shapes, bottoms, faults, verified = Catalogue(clean.cluster), [], [], 0
+    shapes, bottoms, faults, verified = Catalogue(clean.space), [], [], 0
     for row, atoms in zip(rows, ase.io.read(root / TABLES["structures"], ":"), strict=True):
         converged = row["converged"] == "True"
         verified += converged

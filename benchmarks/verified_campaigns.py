@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from luciola.campaign.folder import RESULTS, Folder
-from luciola.campaign.results import report
 from luciola.campaign.state import Campaign
+from luciola.results.publishing import report
 from luciola.settings import parse_settings
 from plain_loop import rounds
 from problems import EMT, HERE, XTB

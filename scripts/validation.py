@@ -1,6 +1,6 @@
 import _library  # noqa: F401
 
 from luciola.campaign.state import run_step
-from luciola.campaign.validation import validation
+from luciola.studies.validation import validation
 
 run_step(validation)

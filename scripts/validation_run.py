@@ -1,6 +1,6 @@
 import _library  # noqa: F401
 
 from luciola.campaign.state import run_step
-from luciola.campaign.validation import validation_run
+from luciola.studies.validation import validation_run
 
 run_step(validation_run)

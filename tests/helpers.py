@@ -16,10 +16,10 @@ from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
 from luciola.settings import parse_settings
 from luciola.settings.system import Slab
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Frame
 from luciola.structures.generation import initial_structures
 from luciola.structures.slabs import make_substrate
+from luciola.structures.spaces import space_of
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("LUCIOLA_TEST_DATA", "/nowhere"))
@@ -31,7 +31,7 @@ formulas = st.sampled_from(["Cu2", "Cu3", "Au7", "Cu4Ag5", "Mg5O5", "C6H6", "Ni2
 
 def cluster_of(formula, slab=None):
     substrate = slab and make_substrate(Slab.model_validate(slab))
-    return Cluster.of(np.sort(Atoms(formula).numbers), substrate)
+    return space_of(np.sort(Atoms(formula).numbers), substrate)
 
 
 def labels_of(cluster, count, seed):

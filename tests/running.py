@@ -12,7 +12,7 @@ import psutil
 
 from helpers import campaign_in
 from luciola.campaign.checks import check
-from luciola.campaign.results import report
+from luciola.results.publishing import report
 from plain_loop import rounds
 
 

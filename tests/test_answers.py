@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from helpers import campaign_in, small_config
 from luciola.campaign import policy
-from luciola.campaign.progress import all_calls, status
 from luciola.cli import main
+from luciola.results.progress import all_calls, status
 from luciola.structures.frame import CHECK, PROBE, VERIFY
 from running import command, finished, order, rows_of, run, summary_of
 

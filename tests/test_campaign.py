@@ -15,8 +15,8 @@ from luciola.campaign import planning, policy
 from luciola.campaign.folder import JOB
 from luciola.campaign.labelling import label
 from luciola.campaign.plan import Plan
-from luciola.campaign.progress import all_calls, failure_message, status
-from luciola.campaign.results import report
+from luciola.results.progress import all_calls, failure_message, status
+from luciola.results.publishing import report
 from luciola.structures.frame import Frame
 from plain_loop import rounds
 from test_verification import saddle, softest

@@ -13,10 +13,10 @@ from helpers import calls_begun, campaign_in, contents, released, small_config
 from luciola.campaign.checks import check
 from luciola.campaign.folder import Folder
 from luciola.campaign.labelling import label
-from luciola.campaign.progress import all_calls
 from luciola.campaign.state import Campaign
 from luciola.cli import main
 from luciola.errors import LuciolaError
+from luciola.results.progress import all_calls
 from luciola.settings import load_settings
 from luciola.store import lease
 from luciola.store.frames import read_frames

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from luciola.report.comparison import Comparison
-from luciola.report.latent import embed
+from luciola.results.report.comparison import Comparison
+from luciola.results.report.latent import embed
 
 
 def test_the_map_keeps_families_apart_whatever_the_atom_order(rng):

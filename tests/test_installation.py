@@ -81,7 +81,7 @@ def test_a_folder_that_holds_no_campaign_gets_a_plain_error(tmp_path, capsys, na
 
 def test_commands_that_only_read_import_nothing_heavy():
     heavy = {"torch", "snakemake", "matplotlib", "pymatgen", "scipy.optimize", "scipy.spatial"}
-    code = f"import sys, luciola.cli, luciola.campaign.progress; print({heavy} & set(sys.modules))"
+    code = f"import sys, luciola.cli, luciola.results.progress; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

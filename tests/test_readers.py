@@ -22,8 +22,8 @@ from luciola.store.frames import read_frames, write_frames
 from luciola.store.readers.dataset import read_dataset
 from luciola.store.readers.labels import Keys
 from luciola.structures.boxes import unboxed
-from luciola.structures.cluster import pair_distances
 from luciola.structures.frame import Frame
+from luciola.structures.spaces.base import pair_distances
 
 ATOMS = "Cu 0 0 0 1 2 3\nAg 0 0 2.5 -1 -2 -3\n"
 IN_EV = Keys(energy_unit="eV")

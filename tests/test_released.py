@@ -10,9 +10,9 @@ import pytest
 
 import luciola
 from helpers import contents, released
-from luciola.campaign.progress import all_calls
 from luciola.campaign.state import Campaign
 from luciola.cli import main
+from luciola.results.progress import all_calls
 from luciola.store import frames
 from luciola.store.hdf5 import kind_of, read_arrays
 from luciola.store.readers.dataset import read_dataset

@@ -15,12 +15,12 @@ from matplotlib.image import imread
 from playwright.sync_api import sync_playwright
 
 from helpers import campaign_in, cluster_of, disguise, seeds, small_config
-from luciola.campaign.results import report
-from luciola.report.course import prediction_figures
-from luciola.report.methods import Methods
-from luciola.report.tables import Table
-from luciola.structures.cluster import Cluster
+from luciola.results.publishing import report
+from luciola.results.report.course import prediction_figures
+from luciola.results.report.methods import Methods
+from luciola.results.tables import Table
 from luciola.structures.description import is_planar, point_group
+from luciola.structures.spaces import space_of
 from plain_loop import rounds
 from running import command, run
 from vasp_site import vasp_config
@@ -110,7 +110,7 @@ def test_a_running_sweep_has_a_page_at_every_stage(tmp_path, page):
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_point_group_survives_rotation_and_a_relaxations_noise(name, seed):
     atoms, rng = SHAPES[name], np.random.default_rng(seed)
-    cluster = Cluster.of(atoms.numbers)
+    cluster = space_of(atoms.numbers)
     positions = cluster.shaken(atoms.positions @ disguise(cluster, rng)[0], 0.002, rng)
     assert point_group(cluster, positions) == name
     assert is_planar(cluster, positions) == (name in ("D6h", "C2v", "D∞h", "C∞v"))

@@ -8,12 +8,12 @@ import pytest
 
 from field_cases import FIELD
 from helpers import campaign_in, small_config
-from luciola.campaign.fitting import _sides
 from luciola.cli import main
 from luciola.errors import LuciolaError
 from luciola.store.readers.dataset import read_dataset
 from luciola.store.scales import on_another_scale
 from luciola.structures.frame import Frame
+from luciola.studies.fitting import _sides
 from luciola.surrogates.gnn.training import split
 
 ALLOYS = FIELD / "fit-holds-out-isolated-atoms/data.extxyz"

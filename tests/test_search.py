@@ -95,7 +95,7 @@ def test_a_firefly_prefers_a_near_bright_partner_to_a_far_brighter_one():
 
 def test_a_stalled_search_scouts_every_other_round_for_what_has_no_label(tmp_path, rng):
     campaign = campaign_in(tmp_path, small_config(tmp_path, "Cu7"))
-    cluster, settings = campaign.cluster, campaign.settings
+    cluster, settings = campaign.space, campaign.settings
     flock = (cluster, Exact(campaign), settings.search.model_copy(update={"agents": 3}))
     lowest = Scouts(*flock, labelled=Labelled(cluster, [])).init([], rng)[:1]
     calls = [cluster.frame(*lowest.positions, energy=lowest.energies[0])] * 11

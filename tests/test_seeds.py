@@ -29,15 +29,13 @@ def test_a_seed_is_labelled_once_and_joins_the_first_population(tmp_path, search
     (given,) = (call for call in campaign.calls(0) if call.purpose == "seed")
     assert summary["best_energy"] <= given.energy < 9.5
     trail = read_arrays(campaign.folder.path(TRAIL, 0), "trail")[0]
-    assert Catalogue(campaign.cluster, trail["positions"][:3].astype(float)).matches(
-        given.positions
-    )
+    assert Catalogue(campaign.space, trail["positions"][:3].astype(float)).matches(given.positions)
 
 
 def test_a_slab_is_recognised_in_any_order_and_at_any_origin(tmp_path, rng):
     config = small_config(tmp_path, "Cu3O2", seeds=["CONTCAR", "free.xyz"])
     config["system"]["substrate"] = SLAB
-    cluster = campaign_in(tmp_path, config).cluster
+    cluster = campaign_in(tmp_path, config).space
     positions = initial_structures(cluster, 1, rng)[0]
     atoms = cluster.frame(positions).to_atoms()[rng.permutation(len(cluster))]
     atoms.translate([0.7, 1.1, 5.0])

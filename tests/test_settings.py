@@ -7,7 +7,7 @@ from luciola.campaign.state import Campaign
 from luciola.cli import main
 from luciola.errors import LuciolaError
 from luciola.settings import load_settings, parse_settings
-from luciola.settings.reference import reference_page
+from luciola.settings.manual import reference_page
 from luciola.store.extxyz import write_extxyz
 from standin.potcars import write_potcars
 

@@ -9,11 +9,11 @@ from scipy.spatial.distance import cdist
 from helpers import cluster_of, disguise, formulas, seeds
 from luciola.structures import moves
 from luciola.structures.alignment import displacement
-from luciola.structures.cluster import pair_distances
 from luciola.structures.conditioning import condition, overlapping, push_apart
 from luciola.structures.generation import initial_structures, uniform_start
 from luciola.structures.identity import Catalogue
 from luciola.structures.shapes import random_shape
+from luciola.structures.spaces.base import pair_distances
 from luciola.structures.symmetric import point_group, symmetric_start
 
 

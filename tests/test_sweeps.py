@@ -20,8 +20,8 @@ from luciola.campaign.checks import check
 from luciola.campaign.labelling import collect, label
 from luciola.campaign.planning import seed
 from luciola.errors import LuciolaError
-from luciola.report.stability import Stability
-from luciola.report.trends import sweep_figures
+from luciola.results.stability import Stability
+from luciola.results.trends import sweep_figures
 from luciola.search.starts import starts_from
 from luciola.settings import parse_settings
 from luciola.settings.system import System

@@ -18,7 +18,7 @@ from luciola.surrogates.models import fit_model
 def test_data_seeds_a_surface_whatever_the_order_of_its_elements(tmp_path, rng, formula):
     config = small_config(tmp_path, data=["old.extxyz"])
     config["system"] = {"formula": formula, "substrate": EIGHT}
-    cluster = campaign_in(tmp_path, config).cluster
+    cluster = campaign_in(tmp_path, config).space
     (label,) = labels_of(cluster, 1, 0)
     order = rng.permutation(len(cluster))
     arrays = {name: getattr(label, name)[order] for name in ("numbers", "positions", "forces")}
@@ -38,7 +38,7 @@ def start_of(folder, system):
     small_model().save(folder / "given.h5")
     config = small_config(folder, surrogate={"file": "given.h5"}) | {"system": system}
     campaign = campaign_in(folder, config)
-    return campaign.cluster, _gnn_start(campaign, 0, None, small_model(), [])
+    return campaign.space, _gnn_start(campaign, 0, None, small_model(), [])
 
 
 def test_a_given_model_takes_the_campaigns_charge(tmp_path):

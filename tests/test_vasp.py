@@ -17,10 +17,10 @@ from luciola.campaign.labelling import collect, label
 from luciola.campaign.planning import first_structures, seed
 from luciola.errors import LuciolaError
 from luciola.store.frames import read_frames
-from luciola.structures.cluster import pair_distances
 from luciola.structures.frame import Frame
+from luciola.structures.spaces.base import pair_distances
 from luciola.targets.base import Run
-from luciola.targets.vasp.incar import MEANS
+from luciola.targets.vasp.incar import NUMERICAL
 from standin.potcars import potcar_text, valence, write_potcars
 from vasp_site import events, give_orders, nothing_ran_twice, vasp_config
 
@@ -67,9 +67,7 @@ def test_every_first_structure_keeps_its_distance_from_its_images(tmp_path, form
     campaign = campaign_in(tmp_path, vasp_config(tmp_path, formula, selection={"batch": 8}))
     for frame in first_structures(campaign):
         assert pair_distances(frame.positions).max() + 10 <= campaign.target.box
-        assert not campaign.cluster.is_intact(
-            np.arange(200)[: len(frame.numbers), None] * [9, 0, 0]
-        )
+        assert not campaign.space.is_intact(np.arange(200)[: len(frame.numbers), None] * [9, 0, 0])
 
 
 def test_charge_spin_and_overrides_reach_the_incar(tmp_path):
@@ -226,7 +224,7 @@ def test_a_known_error_is_mended_without_touching_the_physics(tmp_path, fault, c
     failed, mended = first_job(seeded(tmp_path, {"fault": fault, "unless": cure}, **more))
     assert "recoverable" in failed.error and not mended.error
     before, after = (Incar.from_file(Path(e["cwd"]) / "INCAR") for e in events(tmp_path, "begin"))
-    assert set(before.diff(after)["Different"]) <= MEANS
+    assert set(before.diff(after)["Different"]) <= NUMERICAL
 
 
 def test_a_verification_keeps_its_remedy_and_passes_its_orbitals_on(tmp_path):

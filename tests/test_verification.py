@@ -13,10 +13,10 @@ from luciola.search.isomers import accepted, answer, end_points, isomers, minima
 from luciola.search.verification import Verifier
 from luciola.search.vibrations import Chart, vibrations
 from luciola.settings.model import Verification
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Frame
 from luciola.structures.generation import initial_structures
 from luciola.structures.overlay import overlays
+from luciola.structures.spaces import space_of
 
 
 def ring(count, radius):
@@ -44,13 +44,13 @@ def true_hessian(numbers, positions):
 
 
 def softest(numbers, positions):
-    basis = vibrations(Cluster.of(numbers), positions)
+    basis = vibrations(space_of(numbers), positions)
     return np.linalg.eigvalsh(basis.T @ true_hessian(numbers, positions) @ basis)[0]
 
 
 @cache
 def saddle(name):
-    cluster = Cluster.of([29] * len(SADDLES[name]))
+    cluster = space_of([29] * len(SADDLES[name]))
     positions = emt_relaxed(cluster.numbers, SADDLES[name], 1e-3)
     return cluster, positions, true_hessian(cluster.numbers, positions)
 
@@ -248,7 +248,7 @@ def test_a_shoulder_is_not_taken_for_a_minimum():
     """A bond whose slope all but vanishes at 2.8 Å, on the way down to 2.4 Å."""
     x = np.polynomial.Polynomial([0, 1])
     slope = 8 * ((x - 2.8) ** 2 + 1e-4) * (x - 2.4)
-    cluster, start = Cluster.of([29, 29]), np.array([[0, 0, 0], [0, 0, 3.1]])
+    cluster, start = space_of([29, 29]), np.array([[0, 0, 0], [0, 0, 3.1]])
 
     def bond(call, _):
         length = np.linalg.norm(vector := call.positions[1] - call.positions[0])

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from helpers import ROOT, calls_begun, campaign_in, small_config
-from luciola.campaign.results import report
 from luciola.campaign.state import Campaign
+from luciola.results.publishing import report
 from plain_loop import rounds
 from round_cost import lengthen
 from running import command, killed_afterwards, order, run, summary_of, wait_for

@@ -86,7 +86,7 @@ def _study(args: argparse.Namespace) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     from luciola.campaign.folder import RESULTS, VALIDATION_RESULTS
-    from luciola.campaign.progress import all_calls, formula_lines
+    from luciola.results.progress import all_calls, formula_lines
 
     if not (campaign := _launch(args)):
         return
@@ -131,10 +131,10 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _status(args: argparse.Namespace) -> None:
-    from luciola.campaign.progress import all_calls, status, stop_reason
     from luciola.campaign.state import Campaign
-    from luciola.campaign.summary import Findings, joined_caveat
     from luciola.campaign.sweep import members
+    from luciola.results.progress import all_calls, status, stop_reason
+    from luciola.results.summary import Findings, joined_caveat
 
     campaign = Campaign.load(args.directory)
     lines = [status(campaign)]
@@ -145,10 +145,10 @@ def _status(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> None:
+    from luciola.campaign.agenda import survey
     from luciola.campaign.repair import repair
-    from luciola.campaign.results import report
     from luciola.campaign.state import Campaign
-    from luciola.campaign.verifying import survey
+    from luciola.results.publishing import report
 
     campaign = Campaign.load(args.directory)
     repair(campaign)
@@ -178,21 +178,21 @@ def _convert(args: argparse.Namespace) -> None:
 
 
 def _fit(args: argparse.Namespace) -> None:
-    from luciola.campaign.fitting import fit
     from luciola.settings.loading import parse_surrogate
+    from luciola.studies.fitting import fit
 
     settings = parse_surrogate(args.set, {"model": args.model, "focus": False})
     print(fit(args.inputs, args.output, settings, _keys(args), args.same_theory, args.seed))
 
 
 def _predict(args: argparse.Namespace) -> None:
-    from luciola.campaign.fitting import predict
+    from luciola.studies.fitting import predict
 
     print(predict(args.model, args.inputs, args.output))
 
 
 def _barcode(args: argparse.Namespace) -> None:
-    from luciola.campaign.fitting import barcode
+    from luciola.studies.fitting import barcode
 
     print(barcode(args.input, args.output, args.range))
 

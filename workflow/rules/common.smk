@@ -8,13 +8,12 @@ sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent))
 
 from luciola.campaign.folder import CALLS, CANDIDATES, JOB, LANDSCAPE, MODEL, PLAN, RESULTS
 from luciola.campaign.folder import STUDY_RUN, VALIDATION_MARK, VALIDATION_RUN
-from luciola.campaign.loop import Loop
-from luciola.launcher import executor, jobs, layout, needs
+from luciola.launcher.graph import Loop
+from luciola.launcher import jobs, layout, needs
 
 loop = Loop.open(
     config, workflow.configfiles, workflow.is_main_process, workflow.output_settings.dryrun
 )
-executor.mend_slurm_executor(loop.campaign.folder)
 
 
 wildcard_constraints:

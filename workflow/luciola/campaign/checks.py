@@ -11,13 +11,13 @@ from luciola.campaign.physics import changed_physics, require_same_physics
 from luciola.campaign.planning import needs_first_labels
 from luciola.campaign.repair import repair
 from luciola.campaign.state import Campaign
-from luciola.campaign.validation import sorted_out
 from luciola.errors import DamagedError, LuciolaError
 from luciola.settings.formulas import numbers_of
 from luciola.store.hdf5 import read_arrays
 from luciola.store.theory import changes
 from luciola.structures.frame import OWN
 from luciola.structures.generation import initial_structures
+from luciola.studies.validation import sorted_out
 from luciola.surrogates import topology
 from luciola.surrogates.models import model_kind, require_label_count
 
@@ -54,8 +54,8 @@ def check(campaign: Campaign, mend: bool = False) -> None:
                 f"leaves none for {member.folder.formula}"
             )
     # If the bulkiest formula has room, so have the others.
-    bulkiest = max(members, key=lambda member: (member.cluster.radii**3).sum())
-    initial_structures(bulkiest.cluster, 1, campaign.rng(0, "check"))
+    bulkiest = max(members, key=lambda member: (member.space.radii**3).sum())
+    initial_structures(bulkiest.space, 1, campaign.rng(0, "check"))
 
 
 def _check_second_boxes(campaign: Campaign) -> None:
@@ -76,7 +76,7 @@ def _check_second_boxes(campaign: Campaign) -> None:
 
 
 def _check_model(campaign: Campaign) -> None:
-    settings, numbers = campaign.settings, campaign.cluster.numbers
+    settings, numbers = campaign.settings, campaign.space.numbers
     if settings.surrogate.model == "topology" and len(numbers) > topology.MAX_ATOMS:
         raise LuciolaError(f"surrogate.model: topology takes up to {topology.MAX_ATOMS} atoms")
     particles = settings.sampling.particles * bool(settings.sampling.generations)
@@ -121,7 +121,7 @@ def _check_first_labels(campaign: Campaign) -> None:
             first += map(numbers_of, sampled or [settings.system.formula])
         first = first or [frame.numbers.tolist() for frame in data]
         sizes = {len(numbers) for numbers in first}
-        unseen = settings.surrogate.model == "coulomb" and len(campaign.cluster) not in sizes
+        unseen = settings.surrogate.model == "coulomb" and len(campaign.space) not in sizes
         if unseen or not set(chain(*first)).issuperset(settings.system.numbers):
             raise LuciolaError(
                 f"the {settings.surrogate.model} model's first labels do not cover system.formula; "

@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import CHECK, Frame
+from luciola.structures.spaces.base import Space
 
 BESIDE = 0.002  # bond lengths, the spread of a check about its label
 MOST_CHECKS = 4  # calls for one label
@@ -20,15 +20,15 @@ _VOUCHES = 0.08  # eV within which the model must expect an energy, to count as 
 
 @dataclass(frozen=True)
 class Doubts:
-    cluster: Cluster
+    space: Space
     calls: Sequence[Frame]
     errors: dict[str, float]  # by name: the energy less the model's, which did not know it
     outliers: list[Frame]
 
     @classmethod
-    def without_model(cls, cluster: Cluster, calls: Sequence[Frame]) -> Self:
+    def without_model(cls, space: Space, calls: Sequence[Frame]) -> Self:
         errors = {call.name: call.energy - call.predicted for call in calls if call.was_predicted}
-        return cls(cluster, calls, errors, [])
+        return cls(space, calls, errors, [])
 
     def is_credible(self, label: Frame) -> bool:
         return label.is_confirmed or abs(self.errors.get(label.name, np.inf)) < _VOUCHES
@@ -42,7 +42,7 @@ class Doubts:
     def unsettled(self, calls: Iterable[Frame]) -> list[Frame]:
         """Those that a check could still settle, one for each spot."""
         spots = [call.positions for call in self.calls if call.purpose == CHECK]
-        found, limit = [], 20 * BESIDE * self.cluster.bond
+        found, limit = [], 20 * BESIDE * self.space.bond
         for call in calls:
             checks = sum(np.abs(spot - call.positions).max() < limit for spot in spots)
             if not call.is_confirmed and checks < MOST_CHECKS:
@@ -51,5 +51,5 @@ class Doubts:
         return found
 
 
-def checks_of(cluster: Cluster, labels: Iterable[Frame]) -> list[Frame]:
-    return [cluster.frame(label.positions, purpose=CHECK) for label in labels]
+def checks_of(space: Space, labels: Iterable[Frame]) -> list[Frame]:
+    return [space.frame(label.positions, purpose=CHECK) for label in labels]

@@ -19,8 +19,9 @@ from luciola.search.verification import Verifier
 from luciola.search.vibrations import spring_hessian
 from luciola.settings.model import Verification
 from luciola.store.frames import read_frames, write_frames
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import ATOM, BULK, CHECK, MOLECULE, RERANK, VERIFY, Frame
+from luciola.structures.spaces import space_of
+from luciola.structures.spaces.base import Space
 from luciola.targets.plausibility import judge
 
 
@@ -51,10 +52,10 @@ def _allotment(campaign: Campaign, whole: Plan, plan: Plan, request: Frame) -> i
     return min(plan.allotment, each + ([*charged].index(request) < more))
 
 
-def _cluster_of(campaign: Campaign, request: Frame) -> Cluster:
+def _space_of(campaign: Campaign, request: Frame) -> Space:
     if request.purpose in (ATOM, MOLECULE, BULK):
-        return Cluster.of(request.numbers)
-    return campaign.cluster.with_placed(request.numbers[len(campaign.substrate or ()) :])
+        return space_of(request.numbers)
+    return campaign.space.with_placed(request.numbers[len(campaign.substrate or ()) :])
 
 
 def _label(campaign: Campaign, whole: Plan, plan: Plan, number: int, lost: str) -> list[Frame]:
@@ -69,8 +70,8 @@ def _label(campaign: Campaign, whole: Plan, plan: Plan, number: int, lost: str) 
         campaign = second
     else:  # an earlier run may have planned it, under a factory's earlier code
         request = replace(request, theory=campaign.theory)
-    cluster = _cluster_of(campaign, request)
-    if request.purpose == RERANK and not cluster.is_intact(request.positions, loosely=True):
+    space = _space_of(campaign, request)
+    if request.purpose == RERANK and not space.is_intact(request.positions, loosely=True):
         return [replace(request, error="it is too long for this target's box; set options.box")]
     begun = (campaign.folder.calculations / request.relaxation).exists()
     if lost and not begun and number % plan.per_job:
@@ -82,16 +83,16 @@ def _label(campaign: Campaign, whole: Plan, plan: Plan, number: int, lost: str) 
         rng = np.random.default_rng(list(request.positions.tobytes()))
         with suppress(OutOfCallsError):
             if request.purpose == CHECK:
-                _check(cluster, journal, request, _earlier(campaign, request), rng)
+                _check(space, journal, request, _earlier(campaign, request), rng)
             elif request.purpose == VERIFY:
-                descent = Descent(cluster, journal.evaluate, plan.hessians[number], rng)
+                descent = Descent(space, journal.evaluate, plan.hessians[number], rng)
                 earlier = judge(_earlier(campaign, request))
                 end = Verifier(descent, limits, accepted(earlier, limits)).run(request.positions)
             elif steps == 1 or campaign.target.relaxes:
                 journal.evaluate(request.positions, request.purpose, steps)
             else:
-                springs = spring_hessian(cluster, request.positions)
-                descent = Descent(cluster, journal.evaluate, springs, rng)
+                springs = spring_hessian(space, request.positions)
+                descent = Descent(space, journal.evaluate, springs, rng)
                 descent.relax(request.positions, request.purpose, steps, limits.fmax)
         journal.close()
     return [
@@ -110,14 +111,14 @@ def _earlier(campaign: Campaign, request: Frame) -> list[Frame]:
 
 
 def _check(
-    cluster: Cluster, journal: Journal, request: Frame, earlier: list[Frame], rng: Generator
+    space: Space, journal: Journal, request: Frame, earlier: list[Frame], rng: Generator
 ) -> None:
     """Calls right beside a label, until its energy is borne out or refuted."""
     index = min(
         range(len(earlier)), key=lambda i: np.abs(earlier[i].positions - request.positions).max()
     )
     while True:
-        journal.evaluate(cluster.shaken(request.positions, BESIDE, rng), CHECK)
+        journal.evaluate(space.shaken(request.positions, BESIDE, rng), CHECK)
         verdicts = judge([*earlier, *journal.calls])
         # A target that has been caught out may make the same error twice.
         needed = 2 + any(call.votes < 0 for call in verdicts)

@@ -69,9 +69,9 @@ def _gnn_start(
     Otherwise the user's model and then their foreign data make the source of a new one.
     """
     settings, charge = campaign.settings.surrogate, campaign.settings.system.charge
-    spec = describe(campaign.cluster, settings, charge=charge)
+    spec = describe(campaign.space, settings, charge=charge)
     if isinstance(given, GNN):
-        spec = spec_for(given, campaign.cluster, settings, charge)
+        spec = spec_for(given, campaign.space, settings, charge)
     energies = np.array([frame.energy for frame in foreign]).tobytes()
     key = hashlib.sha256(
         (settings.file.read_bytes() if settings.file else b"") + energies
@@ -80,7 +80,7 @@ def _gnn_start(
         return last
     if isinstance(given, GNN):
         rng = campaign.rng(index, "transfer")
-        model = transferred(given, spec, campaign.cluster, settings, rng).as_source(key)
+        model = transferred(given, spec, campaign.space, settings, rng).as_source(key)
     else:
         model = GNN(spec).to(choose_device(settings.device))
     model.source_key = key

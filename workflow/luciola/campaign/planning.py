@@ -20,14 +20,14 @@ from luciola.structures.generation import initial_structures
 
 
 def first_structures(campaign: Campaign) -> list[Frame]:
-    settings, cluster = campaign.settings, campaign.cluster
+    settings, space = campaign.settings, campaign.space
     if settings.sampling.generations:
         return first_generation(campaign)
     size = settings.selection.batch
     wanted = settings.selection.initial or max(2, min(size, 4), size // 4)
     count = min(wanted, policy.search_calls_left(settings, 0, 0))
-    batch = initial_structures(cluster, count, campaign.rng(0, "seed"))
-    return [cluster.frame(positions, purpose="initial") for positions in batch]
+    batch = initial_structures(space, count, campaign.rng(0, "seed"))
+    return [space.frame(positions, purpose="initial") for positions in batch]
 
 
 def needs_first_labels(settings: Settings) -> bool:
@@ -134,10 +134,10 @@ def _own_next_plan(campaign: Campaign, index: int, calls: list[Frame]) -> Plan:
         if candidates and candidates[0].purpose == REPRESENTATIVE:
             count, steps = policy.representative_steps(settings, len(calls), len(candidates))
         frames = select_batch(
-            campaign.cluster,
+            campaign.space,
             candidates,
             arrays["covariance"],
-            Labelled(campaign.cluster, calls, settings.surrogate.learn),
+            Labelled(campaign.space, calls, settings.surrogate.learn),
             count,
             policy.exploration(settings, index - 1, calls),
             campaign.rng(index, "select"),

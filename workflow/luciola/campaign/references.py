@@ -9,8 +9,8 @@ from ase.data import chemical_symbols, covalent_radii
 
 from luciola.campaign.plan import Plan
 from luciola.campaign.state import Campaign
-from luciola.report.tables import Table
-from luciola.settings.references import Reference, needed_references
+from luciola.results.tables import Table
+from luciola.settings.reservoirs import Reference, needed_references
 from luciola.structures.frame import ATOM, BULK, MOLECULE, SLAB, Frame
 
 _SCALES = (0.97, 0.99, 1.01, 1.03, 1.05)  # of the measured lattice constant
@@ -31,7 +31,7 @@ def _structures(campaign: Campaign, reference: Reference) -> list[Frame]:
         return [Frame(np.array([z, z]), positions, purpose=MOLECULE)]
     if reference.kind == SLAB:
         assert campaign.substrate
-        return [campaign.cluster.with_placed([]).frame(campaign.substrate.positions, purpose=SLAB)]
+        return [campaign.space.with_placed([]).frame(campaign.substrate.positions, purpose=SLAB)]
     from ase.build import bulk
 
     symbol, slab = chemical_symbols[z], campaign.settings.system.substrate

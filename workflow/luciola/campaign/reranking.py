@@ -12,7 +12,7 @@ from luciola.structures.frame import RERANK, Frame
 def chosen(campaign: Campaign, member: Campaign, through: int, others: list[str]) -> list[Frame]:
     """The isomers of one formula that are within the window."""
     rerank = campaign.settings.rerank
-    listed = isomers(member.cluster, member.labels(member.calls(through)), others)
+    listed = isomers(member.space, member.labels(member.calls(through)), others)
     found = sorted(listed, key=lambda isomer: isomer.energy)[: rerank.isomers]
     return [isomer for isomer in found if isomer.energy <= found[0].energy + rerank.window]
 

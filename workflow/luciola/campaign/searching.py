@@ -8,12 +8,12 @@ import numpy as np
 from numpy.random import Generator
 
 from luciola.campaign import policy, sweep
+from luciola.campaign.agenda import Agenda, doubts_of
 from luciola.campaign.doubts import checks_of
 from luciola.campaign.folder import CANDIDATES, MODEL, TRAIL
 from luciola.campaign.plan import REPRESENTATIVE
 from luciola.campaign.sampling import next_generation
 from luciola.campaign.state import Campaign
-from luciola.campaign.verifying import Agenda, doubts_of
 from luciola.parallel import is_root
 from luciola.search.algorithms import make_searcher
 from luciola.search.firefly import Scouts
@@ -94,17 +94,17 @@ class _Round:
 
     def has_news(self, arrays: dict[str, Array]) -> bool:
         """Whether `select` will find something to label."""
-        candidates, cluster = from_tables(arrays), self.campaign.cluster
-        known = Labelled(cluster, self.calls, self.campaign.settings.surrogate.learn)
+        candidates, space = from_tables(arrays), self.campaign.space
+        known = Labelled(space, self.calls, self.campaign.settings.surrogate.learn)
         rng = self.campaign.rng(self.index + 1, "select")
-        return bool(select_batch(cluster, candidates, arrays["covariance"], known, 1, 0, rng))
+        return bool(select_batch(space, candidates, arrays["covariance"], known, 1, 0, rng))
 
     def checks(self) -> dict[str, Array]:
         """Of labels in doubt, to be made beside the next round's candidates."""
         if not self.has_model:
             return {}
         suspects = doubts_of(self.campaign, self.calls, self.model).suspects
-        tables = to_tables(checks_of(self.campaign.cluster, suspects))
+        tables = to_tables(checks_of(self.campaign.space, suspects))
         return {f"check {name}": table for name, table in tables.items()}
 
     def requests(self, outlook: policy.Outlook) -> dict[str, Array]:
@@ -137,13 +137,11 @@ class _Round:
         search, selection = self.campaign.settings.search, self.campaign.settings.selection
         if not search.keeps_agents:
             search = search.model_copy(update={"agents": max(search.agents, 2 * selection.batch)})
-        cluster, state = self.campaign.cluster, (self.campaign.settings, self.index, self.calls)
+        space, state = self.campaign.space, (self.campaign.settings, self.index, self.calls)
         kappa = policy.exploration(*state)
         if policy.is_scouting(*state):
-            return Scouts(
-                cluster, self.model, search, kappa, labelled=Labelled(cluster, self.calls)
-            )
-        return make_searcher(cluster, self.model, search, kappa)
+            return Scouts(space, self.model, search, kappa, labelled=Labelled(space, self.calls))
+        return make_searcher(space, self.model, search, kappa)
 
     def explore(self) -> dict[str, Array] | None:
         """The candidates and the agents; None if the agents have run out of patience."""
@@ -151,7 +149,7 @@ class _Round:
         selection = settings.selection
         if self.index == 0 and (count := selection.representatives):
             pool, loose = max(settings.search.agents, 10 * count), 10 * settings.verification.fmax
-            chosen = representatives(searcher.cluster, self.model, count, pool, loose, self.rng)
+            chosen = representatives(searcher.space, self.model, count, pool, loose, self.rng)
             if len(chosen):
                 return self._proposal(chosen, REPRESENTATIVE)
         if selection.freeze:
@@ -159,7 +157,7 @@ class _Round:
         search = settings.search
         keep = min(max(search.agents, 2 * selection.batch), _MOST_CANDIDATES)
         agents = best = self._first_agents()
-        for generation in range(search.generations_for(len(searcher.cluster.alone)) + 1):
+        for generation in range(search.generations_for(len(searcher.space.alone)) + 1):
             agents = searcher.step(agents, self.rng) if generation else agents
             if search.keeps_agents:
                 few = searcher.best(agents, search.best_of_generation or keep)
@@ -168,7 +166,7 @@ class _Round:
                 best = agents
         best = searcher.polish(best, 8 + 2 * selection.batch)
         if not search.keeps_agents and (held := barely_held(searcher, self.labels)):
-            best += assessed(searcher.cluster, self.model, np.array(held))
+            best += assessed(searcher.space, self.model, np.array(held))
         if not len(best) and settings.surrogate.learn and not self._is_known_to_split():
             return self.unjudged()  # everything fell apart on a model that knows too little
         state = {"agents": agents.positions} if isinstance(searcher, Walkers) else {}
@@ -177,7 +175,7 @@ class _Round:
     def _is_known_to_split(self) -> bool:
         """Whether the lowest label is one that the model chose, and is in pieces."""
         return any(
-            end.purpose != "initial" and len(fragments(self.campaign.cluster, end.positions)) > 1
+            end.purpose != "initial" and len(fragments(self.campaign.space, end.positions)) > 1
             for end in end_points(self.labels)[:1]
         )
 
@@ -192,30 +190,30 @@ class _Round:
     def unjudged(self) -> dict[str, Array]:
         """Random structures again, to have labels to learn from."""
         count = self.campaign.settings.selection.batch
-        batch = initial_structures(self.campaign.cluster, count, self.rng)
-        frames = [self.campaign.cluster.frame(p, purpose="initial", predicted=0.0) for p in batch]
+        batch = initial_structures(self.campaign.space, count, self.rng)
+        frames = [self.campaign.space.frame(p, purpose="initial", predicted=0.0) for p in batch]
         return {**to_tables(frames), "covariance": np.eye(len(frames))}
 
     def _first_agents(self) -> Population:
         searcher, ends = self.searcher, end_points(self.labels)
-        cluster, agents = searcher.cluster, searcher.settings.agents
+        space, agents = searcher.space, searcher.settings.agents
         others = [replace(f, purpose=OWN) for f in end_points(self.campaign.neighbours(self.index))]
         seeds = [frame.positions for frame in self.campaign.seeds]
         if len(seeds) > (room := max(agents // 2, 1)):  # they take turns
             seeds = [seeds[(self.index * room + i) % len(seeds)] for i in range(room)]
-        seeds += starts_from(cluster, [*self.campaign.data, *others], 1 + agents // 8, self.rng)
+        seeds += starts_from(space, [*self.campaign.data, *others], 1 + agents // 8, self.rng)
         if isinstance(searcher, Walkers):
             # An agent that went to the target goes on from where the target left it.
             relaxed, known = {end.relaxation: end.positions for end in ends}, []
             for positions in self.earlier.get("agents", ()):
-                name = self.campaign.calculation_name(self.index, cluster.numbers, positions)
+                name = self.campaign.calculation_name(self.index, space.numbers, positions)
                 known.append(relaxed.get(name, positions))
                 searcher.trail.link(known[-1], positions)
             return searcher.init(known or seeds, self.rng)
         survivors = [frame for frame in from_tables(self.earlier) if frame.is_candidate]
         known = [f.positions for f in (*ends[: 1 + agents // 8], *survivors[: agents // 3])]
         known += seeds
-        return searcher.init([known[i] for i in distinct(cluster, known)], self.rng)
+        return searcher.init([known[i] for i in distinct(space, known)], self.rng)
 
     def _freeze(self) -> dict[str, Array] | None:
         settings, searcher = self.campaign.settings, self.searcher
@@ -224,16 +222,14 @@ class _Round:
         best, stale = self.earlier.get("patience", (math.inf, 0))
         best, stale = (lowest, 0) if lowest < best - policy.GAIN else (best, int(stale))
         if ends:
-            known = assessed(
-                searcher.cluster, self.model, np.array([e.positions for e in ends[:20]])
-            )
+            known = assessed(searcher.space, self.model, np.array([e.positions for e in ends[:20]]))
             record = known.lower_confidence_bound(searcher.exploration).min()
         left = settings.budget.patience_generations - stale
         agents, frozen, generations = until_frozen(
             searcher,
             self._first_agents(),
             record,
-            Labelled(searcher.cluster, self.calls, settings.surrogate.learn).leaves_open,
+            Labelled(searcher.space, self.calls, settings.surrogate.learn).leaves_open,
             (settings.selection.batch, settings.selection.longest_wait, left),
             self.rng,
         )
@@ -244,7 +240,7 @@ class _Round:
 
     def _proposal(self, population: Population, purpose: str = "search") -> dict[str, Array]:
         frames = [
-            self.campaign.cluster.frame(
+            self.campaign.space.frame(
                 positions, purpose=purpose, predicted=energy, uncertainty=sigma
             )
             for positions, energy, sigma in zip(

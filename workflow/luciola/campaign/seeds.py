@@ -10,11 +10,11 @@ from luciola.settings.formulas import numbers_of
 from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.store.readers.dataset import holds_more, read_dataset
 from luciola.structures.boxes import unboxed
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import SEED, Array, Frame
 from luciola.structures.generation import landed
 from luciola.structures.identity import distinct
 from luciola.structures.placing import has_cell_of, on_substrate
+from luciola.structures.spaces.base import Space
 from luciola.structures.substrate import Substrate
 
 MAX_SEEDS = 1000
@@ -24,7 +24,7 @@ class _UnfitError(Exception):
     pass
 
 
-def read_seeds(settings: Settings, whole: Cluster) -> list[Frame]:
+def read_seeds(settings: Settings, whole: Space) -> list[Frame]:
     """One frame for each distinct structure, in the order of the files."""
     too_many = f"there are more than the limit of {MAX_SEEDS}"
     try:
@@ -37,53 +37,53 @@ def read_seeds(settings: Settings, whole: Cluster) -> list[Frame]:
         raise LuciolaError(f"seeds: not every structure can be read{data.left_out()}")
     if len(data.frames) > MAX_SEEDS:
         raise LuciolaError(f"seeds: {too_many}")
-    clusters = [whole.with_placed(numbers_of(formula)) for formula in settings.system.formulas]
-    shapes: dict[Cluster, list[Array]] = {cluster: [] for cluster in clusters}
+    spaces = [whole.with_placed(numbers_of(formula)) for formula in settings.system.formulas]
+    shapes: dict[Space, list[Array]] = {space: [] for space in spaces}
     for index, frame in enumerate(data.frames):
         try:
-            cluster, positions = _adopted(clusters, frame)
+            space, positions = _adopted(spaces, frame)
         except _UnfitError as error:
             raise LuciolaError(f"seeds: {data.place(index)}: {error}") from None
-        shapes[cluster].append(positions)
+        shapes[space].append(positions)
     return [
-        cluster.frame(batch[index], purpose=SEED)
-        for cluster, batch in shapes.items()
-        for index in distinct(cluster, batch)
+        space.frame(batch[index], purpose=SEED)
+        for space, batch in shapes.items()
+        for index in distinct(space, batch)
     ]
 
 
-def _adopted(clusters: Sequence[Cluster], frame: Frame) -> tuple[Cluster, Array]:
+def _adopted(spaces: Sequence[Space], frame: Frame) -> tuple[Space, Array]:
     free, order = unboxed(frame), np.argsort(frame.numbers, kind="stable")
-    for cluster in clusters:
-        slab = cluster.substrate
-        if slab and np.array_equal(np.sort(cluster.numbers), frame.numbers[order]):
-            positions = _on_substrate(cluster, slab, frame)
-        elif np.array_equal(cluster.alone.numbers, frame.numbers[order]):
+    for space in spaces:
+        slab = space.substrate
+        if slab and np.array_equal(np.sort(space.numbers), frame.numbers[order]):
+            positions = _on_substrate(space, slab, frame)
+        elif np.array_equal(space.alone.numbers, frame.numbers[order]):
             if free.pbc.any():
                 raise _UnfitError("it is periodic; give a cluster, or a slab with its substrate")
             positions = free.positions[order] - free.positions.mean(0)
-            if slab and cluster.alone.is_intact(positions):
+            if slab and space.alone.is_intact(positions):
                 # Its widest face goes down.
                 axes = np.linalg.eigh(positions.T @ positions)[1][:, ::-1]
-                positions = landed(cluster, slab, positions @ axes, np.random.default_rng(0))
+                positions = landed(space, slab, positions @ axes, np.random.default_rng(0))
             elif slab:
                 raise _UnfitError("as a free cluster, it has overlapping or detached atoms")
         else:
             continue
-        if not cluster.is_intact(positions):
+        if not space.is_intact(positions):
             raise _UnfitError(
                 "it has overlapping or detached atoms, or is too large for the target's box or "
                 "the slab's vacuum. Lengths must be in Å"
             )
-        return cluster, positions
+        return space, positions
     formula = frame.to_atoms().get_chemical_formula()
-    also = ", with or without the substrate's atoms" * bool(clusters[0].substrate)
+    also = ", with or without the substrate's atoms" * bool(spaces[0].substrate)
     raise _UnfitError(f"it is {formula}, which is not of system.formula{also}")
 
 
-def _on_substrate(cluster: Cluster, slab: Substrate, frame: Frame) -> Array:
+def _on_substrate(space: Space, slab: Substrate, frame: Frame) -> Array:
     if not has_cell_of(slab, frame):
         raise _UnfitError("its cell is not the substrate's")
-    if (positions := on_substrate(cluster, slab, frame)) is None:
+    if (positions := on_substrate(space, slab, frame)) is None:
         raise _UnfitError("its atoms do not match the substrate's")
     return positions

@@ -25,19 +25,20 @@ from luciola.errors import DamagedError, LuciolaError
 from luciola.search.isomers import accepted
 from luciola.settings import Settings
 from luciola.settings.loading import second_settings
-from luciola.settings.references import needed_references
+from luciola.settings.reservoirs import needed_references
 from luciola.store.atomic import write_atomically
 from luciola.store.frames import read_frames, write_frames
 from luciola.store.theory import CODE, changes, declaration, is_the_factorys, shareable
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import ATOM, RERANK, Array, Frame
 from luciola.structures.slabs import make_substrate
+from luciola.structures.spaces import make_space
+from luciola.structures.spaces.base import Space
 from luciola.structures.substrate import Substrate
 from luciola.targets import make_target
 from luciola.targets.base import KilledError, Target
 
 if TYPE_CHECKING:
-    from luciola.campaign.earlier import Earlier
+    from luciola.campaign.data import Earlier
 
 ATOMS = ("system.formula", "system.substrate")  # physics, but no part of the level of theory
 
@@ -105,9 +106,9 @@ class Campaign:
     @cached_property
     def earlier(self) -> Earlier:
         """The user's data, read from their files."""
-        from luciola.campaign.earlier import read_earlier
+        from luciola.campaign.data import read_earlier
 
-        return read_earlier(self.settings, self.theory, set(self.cluster.numbers.tolist()))
+        return read_earlier(self.settings, self.theory, set(self.space.numbers.tolist()))
 
     @cached_property
     def data(self) -> list[Frame]:
@@ -125,7 +126,7 @@ class Campaign:
             return self._copy_of("seeds")
         from luciola.campaign.seeds import read_seeds
 
-        return read_seeds(self.settings, self.cluster)
+        return read_seeds(self.settings, self.space)
 
     @cached_property
     def second_targets(self) -> dict[str, Campaign]:
@@ -155,8 +156,8 @@ class Campaign:
         return next((self.second_targets[name] for name in names), None)
 
     @cached_property
-    def cluster(self) -> Cluster:
-        return replace(Cluster.from_settings(self.settings, self.substrate), span=self.target.span)
+    def space(self) -> Space:
+        return replace(make_space(self.settings, self.substrate), span=self.target.span)
 
     @cached_property
     def target(self) -> Target:

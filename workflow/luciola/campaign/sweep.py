@@ -17,8 +17,8 @@ from luciola.campaign.plan import Action, Plan
 from luciola.campaign.state import Campaign
 from luciola.settings import Settings
 from luciola.settings.formulas import numbers_of
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Frame
+from luciola.structures.spaces.base import Space
 from luciola.targets.base import Target
 
 _UNBEGUN = Plan("search", steps=0)
@@ -37,8 +37,8 @@ class Member(Campaign):
     shared: _Shared
 
     @cached_property
-    def cluster(self) -> Cluster:
-        return self.shared.campaign.cluster.with_placed(self.settings.system.numbers)
+    def space(self) -> Space:
+        return self.shared.campaign.space.with_placed(self.settings.system.numbers)
 
     @cached_property
     def target(self) -> Target:
@@ -57,7 +57,7 @@ class Member(Campaign):
         return self.shared.campaign.results
 
     def own(self, frames: list[Frame]) -> list[Frame]:
-        key = self.cluster.numbers.tobytes()
+        key = self.space.numbers.tobytes()
         return [frame for frame in frames if frame.is_candidate and frame.numbers.tobytes() == key]
 
     def calls(self, through: int) -> list[Frame]:
@@ -103,7 +103,7 @@ def _share(campaign: Campaign, calls: list[Frame]) -> int:
     settings = campaign.settings
     used = Counter(call.numbers.tobytes() for call in calls if call.is_candidate)
     spent = [
-        used.pop(campaign.cluster.with_placed(numbers_of(formula)).numbers.tobytes(), 0)
+        used.pop(campaign.space.with_placed(numbers_of(formula)).numbers.tobytes(), 0)
         for formula in settings.system.formulas
     ]
     references = sum(not call.is_candidate for call in calls)

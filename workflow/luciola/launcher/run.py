@@ -20,7 +20,7 @@ from luciola.launcher import slurm
 from luciola.launcher.layout import workflow_root
 from luciola.launcher.profiles import Profile
 from luciola.launcher.stopping import wind_down
-from luciola.report.rounds import HEADINGS, summarise_rounds, text_row
+from luciola.results.rounds import HEADINGS, summarise_rounds, text_row
 from luciola.store.atomic import require_space, write_atomically
 
 # With these options Snakemake runs no campaign, and what it prints is the answer.

@@ -6,16 +6,16 @@ from luciola.search.particles import ParticleSwarm
 from luciola.search.population import THOROUGH, Surrogate
 from luciola.search.searcher import Searcher
 from luciola.settings.model import Search
-from luciola.structures.cluster import Cluster
+from luciola.structures.spaces.base import Space
 
 
 def make_searcher(
-    cluster: Cluster, model: Surrogate, settings: Search, exploration: float = 0.0
+    space: Space, model: Surrogate, settings: Search, exploration: float = 0.0
 ) -> Searcher:
     if not settings.keeps_agents:
-        return Firefly(cluster, model, settings, exploration)
+        return Firefly(space, model, settings, exploration)
     if settings.algorithm == "pso":
-        return ParticleSwarm(cluster, model, settings, exploration)
+        return ParticleSwarm(space, model, settings, exploration)
     # A survivor is relaxed further in every round, but a walker leaves its minimum at once.
     kind = BasinHopping if settings.algorithm == "basin_hopping" else PlainFirefly
-    return kind(cluster, model, settings, exploration, THOROUGH)
+    return kind(space, model, settings, exploration, THOROUGH)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from luciola.search.population import TIGHT, Surrogate, assessed, relax_population
-from luciola.structures.cluster import Cluster
 from luciola.structures.description import fragments
 from luciola.structures.frame import Array, Frame
+from luciola.structures.spaces.base import Space
 
 _NEAR = 0.15  # bond lengths; further off, the surrogate may have slid into another basin
 _TO_THE_BOTTOM = 0.001, 250  # eV/Å and steps: a weak saddle point is left only slowly
@@ -29,22 +29,20 @@ class Basin:
         return [self.label.positions, self.start, self.bottom]
 
 
-def basins(
-    cluster: Cluster, model: Surrogate, labels: Sequence[Frame], rng: Generator
-) -> list[Basin]:
+def basins(space: Space, model: Surrogate, labels: Sequence[Frame], rng: Generator) -> list[Basin]:
     labelled = np.array([label.positions for label in labels])
     if not (labels and model.has_forces):
         return [Basin(f, f.positions, False, f.energy, f.positions) for f in labels]
-    relaxed = relax_population(cluster, model, cluster.shaken(labelled, 0.003, rng), TIGHT)
-    gains = assessed(cluster, model, labelled).energies - relaxed.energies
-    shaken = cluster.shaken(relaxed.positions, 0.02, rng)
-    fallen = relax_population(cluster, model, shaken, _TO_THE_BOTTOM).positions
+    relaxed = relax_population(space, model, space.shaken(labelled, 0.003, rng), TIGHT)
+    gains = assessed(space, model, labelled).energies - relaxed.energies
+    shaken = space.shaken(relaxed.positions, 0.02, rng)
+    fallen = relax_population(space, model, shaken, _TO_THE_BOTTOM).positions
     found = []
     for label, start, gain, bottom in zip(labels, relaxed.positions, gains, fallen, strict=True):
-        near = np.linalg.norm(start - label.positions, axis=1).max() < _NEAR * cluster.bond
-        near = bool(near) and cluster.is_intact(start, loosely=True)
+        near = np.linalg.norm(start - label.positions, axis=1).max() < _NEAR * space.bond
+        near = bool(near) and space.is_intact(start, loosely=True)
         start = start if near else label.positions
-        pieces = () if cluster.is_whole(bottom, loosely=True) else fragments(cluster, bottom)
-        bottom = bottom if cluster.is_intact(bottom, loosely=True) else start
+        pieces = () if space.is_whole(bottom, loosely=True) else fragments(space, bottom)
+        bottom = bottom if space.is_intact(bottom, loosely=True) else start
         found.append(Basin(label, start, near, label.energy - near * max(gain, 0), bottom, pieces))
     return found

@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from luciola.search.vibrations import Chart
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame, largest_force
 from luciola.structures.overlay import best_rotation, overlays
+from luciola.structures.spaces.base import Space
 
 # The evidence chooses among these: the assumed Hessian's error as a share of the force that it
 # predicts, and that share for each bond length that an atom has moved.
@@ -63,11 +63,9 @@ def _fits(places: Array, slopes: Array, weights: Array) -> Iterator[_Fit]:
 class Curvature:
     """All vectors are in the coordinates of `chart`, whose origin is the first of the calls."""
 
-    def __init__(
-        self, cluster: Cluster, calls: Sequence[Frame], assumed: Array, noise: float
-    ) -> None:
+    def __init__(self, space: Space, calls: Sequence[Frame], assumed: Array, noise: float) -> None:
         """`assumed` is a Cartesian Hessian, and `noise` that of a force component."""
-        self.cluster, self.chart = cluster, Chart(cluster, calls[0].positions)
+        self.space, self.chart = space, Chart(space, calls[0].positions)
         basis = self.chart.basis
         values, modes, typical = made_positive(basis.T @ assumed @ basis)
         prior, scales = modes * values @ modes.T, np.sqrt(values + _ERROR_FLOOR * typical)
@@ -98,18 +96,18 @@ class Curvature:
 
     def _images(self, calls: Sequence[Frame]) -> Iterator[tuple[int, Frame]]:
         """Each call's index, with the call as it is and under each symmetry of the origin."""
-        cluster, origin = self.cluster, self.chart.origin
+        space, origin = self.space, self.chart.origin
         most = int(np.clip(_IMAGE_WORK / self.chart.basis.shape[1] ** 3, 2, _MOST_IMAGES))
-        symmetries = overlays(cluster, origin, origin, _NEARLY_SYMMETRIC * cluster.bond, most)
+        symmetries = overlays(space, origin, origin, _NEARLY_SYMMETRIC * space.bond, most)
         others = [each for each in symmetries if not each.is_identity]
         for index, call in enumerate(calls):
             for image in map(self._laid, [call, *(each.of(call) for each in others)]):
-                if largest_force(image.positions - origin) < _FURTHEST * cluster.bond:
+                if largest_force(image.positions - origin) < _FURTHEST * space.bond:
                     yield index, image
 
     def _laid(self, call: Frame) -> Frame:
         assert call.forces is not None
-        if self.cluster.substrate:
+        if self.space.substrate:
             return call
         origin, turn = self.chart.origin, best_rotation(call.positions, self.chart.origin)
         positions = (call.positions - call.positions.mean(0)) @ turn + origin.mean(0)
@@ -124,7 +122,7 @@ class Curvature:
 
     def reach(self, move: Array) -> float:
         """Bond lengths by which it moves an atom, at most."""
-        return largest_force(self.chart.basis @ move) / self.cluster.bond
+        return largest_force(self.chart.basis @ move) / self.space.bond
 
     @cached_property
     def modes(self) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ from luciola.search.curvature import Curvature
 from luciola.search.noise import QUIET, SAME_SPOT, force_noise
 from luciola.search.vibrations import Chart
 from luciola.structures.agreement import Jury
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import SPLITS, STUCK, Array, Frame, largest_force
+from luciola.structures.spaces.base import Space
 
 # One call, for positions and a purpose. It raises when the calls are used up.
 Evaluate = Callable[[Array, str], Frame]
@@ -31,11 +31,9 @@ class Descent:
     point: Frame
     local: Curvature
 
-    def __init__(
-        self, cluster: Cluster, evaluate: Evaluate, hessian: Array, rng: Generator
-    ) -> None:
+    def __init__(self, space: Space, evaluate: Evaluate, hessian: Array, rng: Generator) -> None:
         """`hessian` is assumed at the start."""
-        self.cluster, self.rng, self.hessian, self._evaluate = cluster, rng, hessian, evaluate
+        self.space, self.rng, self.hessian, self._evaluate = space, rng, hessian, evaluate
         self.calls: list[Frame] = []  # those with a result
         self.noise = QUIET
         self.votes = 1  # for the energy of `point`
@@ -52,7 +50,7 @@ class Descent:
 
     def begin(self, start: Array, first: Array, purpose: str, known: Sequence[Frame] = ()) -> bool:
         """Whether the call at `first` gave a result. `known` calls lie around `start`."""
-        self._anchor, self.calls = Chart(self.cluster, start), [*known]
+        self._anchor, self.calls = Chart(self.space, start), [*known]
         if call := self._call(first, purpose):
             self._path.append(call)
             self._learn()
@@ -66,7 +64,7 @@ class Descent:
             move = vectors @ (-slopes / (np.abs(values) + damping))
             if self.local.reach(move) <= self._radius:
                 break
-        whole = self.cluster.is_whole(self.local.chart.structure(move), loosely=True)
+        whole = self.space.is_whole(self.local.chart.structure(move), loosely=True)
         self._outwards = 0 if whole else self._outwards + 1
         if self._outwards == 2:
             self.ending = SPLITS
@@ -113,7 +111,7 @@ class Descent:
         """The call after as much of `move` as leaves the cluster intact, and that length."""
         for share in 0.5 ** np.arange(8):
             positions = self.local.chart.structure(share * move)
-            if self.cluster.is_intact(positions, loosely=True):
+            if self.space.is_intact(positions, loosely=True):
                 return self._call(positions, purpose), self.local.reach(share * move)
         self.ending = SPLITS if self._outwards else STUCK
         return None, 0.0
@@ -138,9 +136,9 @@ class Descent:
         # As the bonds turn, their stiffness turns with them.
         carried = self._anchor.basis @ self._anchor.at(point.positions)[1]
         assumed = carried.T @ self.hessian @ carried
-        self.noise = force_noise(self.cluster, near, assumed)
-        self.local = Curvature(self.cluster, near, assumed, self.noise)
-        if largest_force(point.positions - self._anchor.origin) > _LEFT_BEHIND * self.cluster.bond:
+        self.noise = force_noise(self.space, near, assumed)
+        self.local = Curvature(self.space, near, assumed, self.noise)
+        if largest_force(point.positions - self._anchor.origin) > _LEFT_BEHIND * self.space.bond:
             # Distant calls count for little, so what they have taught is kept here.
             self._anchor, basis = self.local.chart, self.local.chart.basis
             self.hessian = basis @ self.local.hessian @ basis.T

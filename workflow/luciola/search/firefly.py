@@ -40,7 +40,7 @@ def _fly(searcher: Searcher, population: Population, pair: list[int], rng: Gener
     if pair[0] != pair[1]:
         structures = (*population.positions[pair], *population.descriptors[pair])
         positions = positions + attraction(
-            displacement(searcher.cluster, *structures), searcher.settings
+            displacement(searcher.space, *structures), searcher.settings
         )
     return positions + searcher.kick(rng)
 
@@ -63,8 +63,8 @@ class Firefly(Searcher):
 
     def init(self, known: list[Array], rng: Generator) -> Population:
         count = max(self.settings.agents - len(known), self.settings.agents // 2)
-        fresh = np.array([varied_start(self.cluster, stream) for stream in rng.spawn(count)])
-        starts = np.array([*known, *condition(self.cluster, fresh)])
+        fresh = np.array([varied_start(self.space, stream) for stream in rng.spawn(count)])
+        starts = np.array([*known, *condition(self.space, fresh)])
         return self.best(self.intact(starts, known), self.settings.agents)
 
     def step(self, population: Population, rng: Generator) -> Population:
@@ -75,7 +75,7 @@ class Firefly(Searcher):
         # One stream for each agent, so that its move does not depend on the others'.
         streams = rng.spawn(self.settings.agents)
         moved, parents = zip(*(self._move(population, partner, s) for s in streams), strict=True)
-        children = self.intact(condition(self.cluster, np.array(moved)), parents)
+        children = self.intact(condition(self.space, np.array(moved)), parents)
         return self.best(population + children, self.settings.agents)
 
     def _move(
@@ -83,13 +83,13 @@ class Firefly(Searcher):
     ) -> tuple[Array, Array | None]:
         """A start, and the structure that it was made from."""
         shares = np.array([*MOVES.values()])
-        shares[-1] *= not self.cluster.alone.alike.all()
+        shares[-1] *= not self.space.alone.alike.all()
         move = rng.choice([*MOVES], p=shares / shares.sum())
         # Local moves favour the bright agents; any agent may fly.
         agent = int(len(population) * rng.random() ** (1 if move == "fly" else 2))
         positions = population.positions[agent]
         if move == "fresh":
-            return varied_start(self.cluster, rng), None
+            return varied_start(self.space, rng), None
         if move == "fly":
             return _fly(self, population, [agent, partner[agent]], rng), positions
         local = {
@@ -97,7 +97,7 @@ class Firefly(Searcher):
             "twist": moves.twist,
             "swap": moves.swap_elements,
         }
-        return local[move](self.cluster, positions, rng), positions
+        return local[move](self.space, positions, rng), positions
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ class Scouts(Firefly):
 
     def init(self, known: list[Array], rng: Generator) -> Population:
         streams = rng.spawn(_SCOUTS * self.settings.agents)
-        fresh = np.array([varied_start(self.cluster, s, s.uniform(*_SWELL)) for s in streams])
-        return self.best(self.intact(condition(self.cluster, fresh)), self.settings.agents)
+        fresh = np.array([varied_start(self.space, s, s.uniform(*_SWELL)) for s in streams])
+        return self.best(self.intact(condition(self.space, fresh)), self.settings.agents)
 
     def best(self, population: Population, count: int) -> Population:
         assert self.labelled

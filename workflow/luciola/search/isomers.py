@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from luciola.settings.model import Verification
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import SPLITS, Frame
 from luciola.structures.identity import SAME_ISOMER, Catalogue
+from luciola.structures.spaces.base import Space
 
 TIE = 0.01  # eV; two energies that are closer may be those of one minimum
 _ONE_FLOPPY_MINIMUM = 3 * SAME_ISOMER
@@ -52,9 +52,9 @@ def end_points(labels: Sequence[Frame]) -> list[Frame]:
     return sorted(kept, key=lambda end: end.energy - TIE * end.converged)
 
 
-def minima(cluster: Cluster, labels: Sequence[Frame]) -> list[Frame]:
+def minima(space: Space, labels: Sequence[Frame]) -> list[Frame]:
     """The distinct verified minima, lowest first."""
-    found, shapes = list[Frame](), Catalogue(cluster)
+    found, shapes = list[Frame](), Catalogue(space)
     for label in sorted(labels, key=lambda label: label.energy):
         if not (label.converged and label.is_candidate) or shapes.matches(label.positions):
             continue
@@ -67,14 +67,14 @@ def minima(cluster: Cluster, labels: Sequence[Frame]) -> list[Frame]:
     return found
 
 
-def answer(cluster: Cluster, labels: Sequence[Frame]) -> list[Frame]:
+def answer(space: Space, labels: Sequence[Frame]) -> list[Frame]:
     """The minima, or while there is none the lowest point."""
-    return minima(cluster, labels) or end_points(labels)[:1]
+    return minima(space, labels) or end_points(labels)[:1]
 
 
-def isomers(cluster: Cluster, labels: Sequence[Frame], others: Collection[str]) -> list[Frame]:
+def isomers(space: Space, labels: Sequence[Frame], others: Collection[str]) -> list[Frame]:
     """The answer, and then the unverified labels with these names, each lowest first."""
-    first = answer(cluster, labels)
+    first = answer(space, labels)
     rest = [f for f in labels if f.name in others and not f.converged and f not in first]
     return first + sorted(rest, key=lambda label: label.energy)
 

@@ -5,18 +5,18 @@ from itertools import combinations
 
 import numpy as np
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame, largest_force
+from luciola.structures.spaces.base import Space
 
 QUIET = 2e-4  # eV/Å, the least that is assumed
 SAME_SPOT = 2e-5  # Å in each coordinate
 _STIFFER = 10  # than its stiffest atom is assumed to be, a structure never is
 
 
-def force_noise(cluster: Cluster, calls: Sequence[Frame], hessian: Array) -> float:
+def force_noise(space: Space, calls: Sequence[Frame], hessian: Array) -> float:
     """The standard deviation of one component."""
-    torques = [] if cluster.substrate else [part for call in calls for part in _torques(call)]
-    jumps = [part for pair in combinations(calls, 2) for part in _jumps(cluster, *pair, hessian)]
+    torques = [] if space.substrate else [part for call in calls for part in _torques(call)]
+    jumps = [part for pair in combinations(calls, 2) for part in _jumps(space, *pair, hessian)]
     return max(QUIET, *(float(np.sqrt(np.mean(np.square(x or [0])))) for x in (torques, jumps)))
 
 
@@ -30,10 +30,10 @@ def _torques(call: Frame) -> list[float]:
     return [*(call.forces.ravel() @ axes)[sizes > 0.05 * sizes[0]]]
 
 
-def _jumps(cluster: Cluster, a: Frame, b: Frame, hessian: Array) -> list[float]:
+def _jumps(space: Space, a: Frame, b: Frame, hessian: Array) -> list[float]:
     """The forces' change between two calls on one spot, if no stiffness could explain it."""
     assert a.forces is not None and b.forces is not None
-    move, change = b.positions - a.positions, (a.forces - b.forces)[cluster.free]
+    move, change = b.positions - a.positions, (a.forces - b.forces)[space.free]
     possible = _STIFFER * np.abs(hessian.diagonal()).max() * np.linalg.norm(move)
     is_noise = largest_force(move) < 20 * SAME_SPOT and np.linalg.norm(change) > possible
     return [*change.ravel() / np.sqrt(2)] if is_noise else []

@@ -31,20 +31,20 @@ class ParticleSwarm(Searcher):
 
     def init(self, known: list[Array], rng: Generator) -> Population:
         known = known[: self.settings.agents // 2]
-        fresh = lattice_starts(self.cluster, self.settings.agents - len(known), rng)
+        fresh = lattice_starts(self.space, self.settings.agents - len(known), rng)
         return self._judged(Swarm.at(np.array([*known, *fresh]), rng), known)
 
     def step(self, population: Population, rng: Generator) -> Population:
         flight = self._flight
         assert flight.swarm is not None
         flight.generation += 1
-        generations = self.settings.generations_for(len(self.cluster))
+        generations = self.settings.generations_for(len(self.space))
         progress, afresh = flight.generation / generations, flight.discarded
         parents = [
             None if new else x for x, new in zip(flight.swarm.positions, afresh, strict=True)
         ]
         return self._judged(
-            flight.swarm.advanced(self.cluster, self.settings, progress, afresh, rng), parents
+            flight.swarm.advanced(self.space, self.settings, progress, afresh, rng), parents
         )
 
     def _judged(self, swarm: Swarm, parents: Sequence[Array | None]) -> Population:

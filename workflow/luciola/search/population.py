@@ -13,9 +13,9 @@ from torch import Tensor
 from luciola.parallel import spread
 from luciola.search.relaxation import Relaxed, relax
 from luciola.search.vibrations import spring_hessian
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 from luciola.structures.lattice import Lattice
+from luciola.structures.spaces.base import Space
 
 Limits = tuple[float, int]  # of a relaxation: its force threshold in eV/Å, and its steps
 LOOSE, THOROUGH, TIGHT = (0.04, 50), (0.04, 150), (0.005, 100)
@@ -76,19 +76,17 @@ class Population:
         return self.energies - exploration * self.uncertainties
 
 
-def relax_batch(
-    cluster: Cluster, model: Surrogate, starts: Array, limits: Limits = LOOSE
-) -> Relaxed:
+def relax_batch(space: Space, model: Surrogate, starts: Array, limits: Limits = LOOSE) -> Relaxed:
     """Relax in blocks, which ranks and then threads share out.
 
     The blocks do not depend on the number of either. Round-off differs between batch sizes, and a
     relaxation can magnify it into another minimum.
     """
     fast, threads = cast(Potential, model).fast(), torch.get_num_threads()
-    batch, free = fast.tensor(starts), fast.tensor(cluster.free[:, None])
+    batch, free = fast.tensor(starts), fast.tensor(space.free[:, None])
 
     def potential(positions: Tensor) -> tuple[Tensor, Tensor]:
-        energies, forces = fast.energy_and_forces(cluster.numbers, positions, cluster.lattice)
+        energies, forces = fast.energy_and_forces(space.numbers, positions, space.lattice)
         return energies, forces * free
 
     def one(block: Tensor) -> Relaxed:
@@ -105,36 +103,36 @@ def relax_batch(
         finally:
             torch.set_num_threads(threads)
 
-    atoms, (fewest, most) = len(batch) * len(cluster), _BLOCK_ATOMS
+    atoms, (fewest, most) = len(batch) * len(space), _BLOCK_ATOMS
     count = 1 if atoms < 2 * fewest else 2 * math.ceil(atoms / (2 * most))
     if batch.is_cuda:
         count = math.ceil(atoms / (50 * most))
     return Relaxed.join(spread(share, batch.tensor_split(min(count, len(batch)))))
 
 
-def assessed(cluster: Cluster, model: Surrogate, positions: Array) -> Population:
-    return Population(positions, **model.assess(cluster.numbers, positions, cluster.lattice))
+def assessed(space: Space, model: Surrogate, positions: Array) -> Population:
+    return Population(positions, **model.assess(space.numbers, positions, space.lattice))
 
 
 def relax_population(
-    cluster: Cluster, model: Surrogate, starts: Array, limits: Limits = LOOSE
+    space: Space, model: Surrogate, starts: Array, limits: Limits = LOOSE
 ) -> Population:
     if not model.has_forces:
-        return assessed(cluster, model, starts)
-    positions = relax_batch(cluster, model, starts, limits).positions.double().numpy()
+        return assessed(space, model, starts)
+    positions = relax_batch(space, model, starts, limits).positions.double().numpy()
     # Single precision has rounded even the atoms that stood still.
-    return assessed(cluster, model, cluster.pinned(positions))
+    return assessed(space, model, space.pinned(positions))
 
 
-def hessian(cluster: Cluster, model: Surrogate, positions: Array) -> Array:
+def hessian(space: Space, model: Surrogate, positions: Array) -> Array:
     """[coordinates, coordinates], by central differences of the forces; zero for fixed atoms."""
     if not model.has_forces:
-        return spring_hessian(cluster, positions)
+        return spring_hessian(space, positions)
     model = cast(Potential, model)
-    free, matrix = cluster.free.repeat(3), np.zeros((positions.size, positions.size))
+    free, matrix = space.free.repeat(3), np.zeros((positions.size, positions.size))
     steps = 0.005 * np.eye(positions.size)[free].reshape(-1, *positions.shape)
     behind, ahead = (
-        model.energy_and_forces(cluster.numbers, model.tensor(moved), cluster.lattice)[1]
+        model.energy_and_forces(space.numbers, model.tensor(moved), space.lattice)[1]
         for moved in (positions - steps, positions + steps)
     )
     slopes = (behind - ahead).flatten(1).cpu().numpy()[:, free] / 0.01

@@ -9,22 +9,20 @@ from scipy.cluster.vq import kmeans, vq
 
 from luciola.search.population import THOROUGH, Population, Surrogate, relax_population
 from luciola.search.searcher import Searcher
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 from luciola.structures.generation import uniform_starts
 from luciola.structures.identity import Catalogue
+from luciola.structures.spaces.base import Space
 
 _NEW_RECORD = 0.01  # eV; less is the relaxation's own scatter
 
 
 def representatives(
-    cluster: Cluster, model: Surrogate, count: int, pool: int, fmax: float, rng: Generator
+    space: Space, model: Surrogate, count: int, pool: int, fmax: float, rng: Generator
 ) -> Population:
     """Of `pool` random structures relaxed to `fmax`, the most typical of each k-means group."""
-    relaxed = relax_population(
-        cluster, model, uniform_starts(cluster, pool, rng), (fmax, THOROUGH[1])
-    )
-    relaxed = relaxed[np.array([cluster.is_intact(positions) for positions in relaxed.positions])]
+    relaxed = relax_population(space, model, uniform_starts(space, pool, rng), (fmax, THOROUGH[1]))
+    relaxed = relaxed[np.array([space.is_intact(positions) for positions in relaxed.positions])]
     if len(relaxed) <= count:
         return relaxed
     fingerprints = relaxed.descriptors.sum(1)
@@ -46,7 +44,7 @@ def until_frozen(
     `limits` are the most frozen agents, the longest wait of one, and the most generations.
     """
     most, longest_wait, generations = limits
-    frozen, shapes, deadline = list[int](), Catalogue(searcher.cluster), math.inf
+    frozen, shapes, deadline = list[int](), Catalogue(searcher.space), math.inf
     for generation in range(1, generations + 1):
         bounds = agents.lower_confidence_bound(searcher.exploration)
         for index in np.argsort(bounds)[: (bounds < record - _NEW_RECORD).sum()].tolist():

@@ -10,11 +10,11 @@ from numpy.random import Generator
 from luciola.search.population import LOOSE, TIGHT, Limits, Population, Surrogate, relax_population
 from luciola.search.trail import Trail
 from luciola.settings.model import Search
-from luciola.structures.cluster import Cluster
 from luciola.structures.conditioning import condition
 from luciola.structures.frame import Array
 from luciola.structures.generation import uniform_starts
 from luciola.structures.identity import distinct
+from luciola.structures.spaces.base import Space
 
 _BROKEN = 4
 
@@ -23,7 +23,7 @@ _BROKEN = 4
 class Searcher(ABC):
     """An init/step pair over a population of relaxed structures."""
 
-    cluster: Cluster
+    space: Space
     model: Surrogate
     settings: Search
     exploration: float = 0.0  # structures rank by their lower confidence bound
@@ -46,8 +46,8 @@ class Searcher(ABC):
         limits: Limits | None = None,
     ) -> tuple[Population, Array]:
         """The minima, and which of them are intact. The first starts were made from `parents`."""
-        population = relax_population(self.cluster, self.model, starts, limits or self.limits)
-        intact = np.array([self.cluster.is_intact(p) for p in population.positions])
+        population = relax_population(self.space, self.model, starts, limits or self.limits)
+        intact = np.array([self.space.is_intact(p) for p in population.positions])
         intact &= np.isfinite(population.energies)
         lost = np.flatnonzero(~intact & np.isfinite(population.energies))
         self.broken.append(population[lost[np.argsort(population.energies[lost])[:_BROKEN]]])
@@ -66,7 +66,7 @@ class Searcher(ABC):
     def best(self, population: Population, count: int) -> Population:
         """Up to `count` distinct structures, in order of their bounds."""
         order = np.argsort(population.lower_confidence_bound(self.exploration), kind="stable")
-        return population[order[distinct(self.cluster, population.positions[order], count)]]
+        return population[order[distinct(self.space, population.positions[order], count)]]
 
     def polish(self, population: Population, count: int) -> Population:
         """Relax the first `count` tightly, as candidates for the target."""
@@ -77,8 +77,8 @@ class Searcher(ABC):
 
     def kick(self, rng: Generator) -> Array:
         """[atoms, 3] α U(−1, 1), for the atoms that may move."""
-        steps = rng.uniform(-1, 1, (len(self.cluster), 3))
-        return self.settings.random_step * steps * self.cluster.free[:, None]
+        steps = rng.uniform(-1, 1, (len(self.space), 3))
+        return self.settings.random_step * steps * self.space.free[:, None]
 
 
 class Walkers(Searcher):
@@ -95,13 +95,13 @@ class Walkers(Searcher):
     def init(self, known: list[Array], rng: Generator) -> Population:
         known = known[: self.settings.agents]
         missing = self.settings.agents - len(known)
-        fresh = uniform_starts(self.cluster, missing, rng) if missing else np.zeros(0)
+        fresh = uniform_starts(self.space, missing, rng) if missing else np.zeros(0)
         return self.intact(np.array([*known, *fresh]), known)
 
     def step(self, population: Population, rng: Generator) -> Population:
         if not (count := len(population)):
             return self.init([], rng)
-        starts = condition(self.cluster, np.array(self.moved(population, rng.spawn(count))))
+        starts = condition(self.space, np.array(self.moved(population, rng.spawn(count))))
         children, intact = self.relaxed(starts, population.positions)
         taken = intact & self.accepts(children.energies - population.energies, rng)
         return (population + children)[np.arange(count) + count * taken]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
 from luciola.structures.identity import SAME_GEOMETRY, SAME_ISOMER, Catalogue
+from luciola.structures.spaces.base import Space
 
 _WORTH_REFINING = 0.02  # eV that a labelled isomer must promise to be labelled again
 _LABELS_PER_ISOMER = 4  # failed ones too
@@ -18,9 +18,9 @@ _LABEL_NOISE = 0.01  # eV
 class Labelled:
     """The structures that calls were spent on."""
 
-    def __init__(self, cluster: Cluster, calls: Sequence[Frame], learning: bool = True) -> None:
+    def __init__(self, space: Space, calls: Sequence[Frame], learning: bool = True) -> None:
         calls = [call for call in calls if call.is_candidate]
-        self._shapes, self._calls = Catalogue(cluster, (call.positions for call in calls)), calls
+        self._shapes, self._calls = Catalogue(space, (call.positions for call in calls)), calls
         # A model that does not learn would propose the same geometry again.
         self._gain = _WORTH_REFINING if learning else np.inf
 
@@ -36,7 +36,7 @@ class Labelled:
 
 
 def select_batch(
-    cluster: Cluster,
+    space: Space,
     candidates: Sequence[Frame],
     covariance: Array,
     known: Labelled,
@@ -49,7 +49,7 @@ def select_batch(
     Each pick shrinks the uncertainty of the candidates like it, as its label will, so the
     batch spreads out.
     """
-    picked = Catalogue(cluster)
+    picked = Catalogue(space)
     energies = np.array([candidate.predicted for candidate in candidates])
     waiting = np.ones(len(covariance), bool)
     batch: list[Frame] = []
@@ -61,8 +61,8 @@ def select_batch(
         if not known.leaves_open(positions, energy):
             continue
         if (earlier := known.like(positions)) and all(call.error for call in earlier):
-            positions = cluster.shaken(positions, 0.005, rng)  # or it would fail in the same way
-        if known.like(positions, SAME_GEOMETRY) or not cluster.is_intact(positions):
+            positions = space.shaken(positions, 0.005, rng)  # or it would fail in the same way
+        if known.like(positions, SAME_GEOMETRY) or not space.is_intact(positions):
             continue
         if picked.add_if_new(positions):
             batch.append(replace(candidates[index], positions=positions))

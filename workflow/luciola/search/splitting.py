@@ -22,21 +22,21 @@ def barely_held(searcher: Searcher, labels: Sequence[Frame]) -> list[Array]:
 
     A way gets one label, and more only while the model puts it below all labels.
     """
-    cluster, found = searcher.cluster, dict[tuple[str, ...], Array]()
+    space, found = searcher.space, dict[tuple[str, ...], Array]()
     broken = sum(searcher.broken[1:], searcher.broken[0])
     if not len(broken):
         return []
     labels = [label for label in labels if label.is_candidate]
-    seen = Counter(fragments(cluster, label.positions) for label in labels)
+    seen = Counter(fragments(space, label.positions) for label in labels)
     lowest = min((label.energy for label in labels), default=np.inf)
     for index in np.argsort(broken.lower_confidence_bound(searcher.exploration)):
-        if len(found) == _WAYS or cluster.is_whole(positions := broken.positions[index]):
+        if len(found) == _WAYS or space.is_whole(positions := broken.positions[index]):
             continue
-        held = cluster.settled(join_fragments(cluster, positions, barely=True))
+        held = space.settled(join_fragments(space, positions, barely=True))
         way, allowed = (
-            fragments(cluster, held),
+            fragments(space, held),
             _MOST_LABELS if broken.energies[index] < lowest else 1,
         )
-        if seen[way] < allowed and cluster.is_intact(held):
+        if seen[way] < allowed and space.is_intact(held):
             found.setdefault(way, held)
     return [*found.values()]

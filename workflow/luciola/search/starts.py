@@ -6,32 +6,32 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.conditioning import condition
 from luciola.structures.frame import Array, Frame
 from luciola.structures.identity import distinct
 from luciola.structures.moves import resized
 from luciola.structures.placing import has_cell_of, on_substrate
+from luciola.structures.spaces.base import Space
 
 _NEAR = 0.25  # share of the atoms by which a formula may differ and still lend its shapes
 _FORMULAS, _SHAPES = 4, 4  # the nearest, and the lowest of each
 
 
-def starts_from(cluster: Cluster, data: Sequence[Frame], count: int, rng: Generator) -> list[Array]:
+def starts_from(space: Space, data: Sequence[Frame], count: int, rng: Generator) -> list[Array]:
     """Up to `count` of this formula's lowest structures, and twice as many from similar ones."""
-    own, by_formula = cluster.numbers[cluster.placed], defaultdict(list)
+    own, by_formula = space.numbers[space.placed], defaultdict(list)
     for frame in data:
-        if numbers := _placed(cluster, frame):
+        if numbers := _placed(space, frame):
             by_formula[numbers].append(frame)
 
     def gap(numbers: Sequence[int]) -> int:
         counts = [np.bincount(z, minlength=119) for z in (numbers, own)]
         return int(np.abs(counts[0] - counts[1]).sum())
 
-    same = _lowest(cluster, by_formula.pop(tuple(own.tolist()), []), count)
-    left = 0 if cluster.substrate else 3  # atoms that a new one needs to stand on
+    same = _lowest(space, by_formula.pop(tuple(own.tolist()), []), count)
+    left = 0 if space.substrate else 3  # atoms that a new one needs to stand on
     near = [z for z in by_formula if gap(z) <= min(max(2, _NEAR * len(own)), len(z) - left)]
-    sources = {z: cluster.with_placed(z) for z in sorted(near, key=gap)[:_FORMULAS]}
+    sources = {z: space.with_placed(z) for z in sorted(near, key=gap)[:_FORMULAS]}
     shapes = [
         (source, positions)
         for numbers, source in sources.items()
@@ -39,22 +39,22 @@ def starts_from(cluster: Cluster, data: Sequence[Frame], count: int, rng: Genera
     ]
     if not shapes:
         return same
-    grown = [resized(cluster, *shapes[index % len(shapes)], rng) for index in range(2 * count)]
-    return [*same, *condition(cluster, np.array(grown))]
+    grown = [resized(space, *shapes[index % len(shapes)], rng) for index in range(2 * count)]
+    return [*same, *condition(space, np.array(grown))]
 
 
-def _placed(cluster: Cluster, frame: Frame) -> tuple[int, ...]:
+def _placed(space: Space, frame: Frame) -> tuple[int, ...]:
     """Its atoms beside the substrate's, in order; none if it does not stand as the cluster does."""
-    if not (slab := cluster.substrate):
+    if not (slab := space.substrate):
         return () if frame.pbc.any() else tuple(frame.numbers.tolist())
     atoms, beneath = Counter(frame.numbers.tolist()), Counter(slab.numbers.tolist())
     alike = atoms >= beneath and has_cell_of(slab, frame)
     return tuple(sorted((atoms - beneath).elements())) if alike else ()
 
 
-def _lowest(cluster: Cluster, frames: list[Frame], count: int) -> list[Array]:
+def _lowest(space: Space, frames: list[Frame], count: int) -> list[Array]:
     lowest = sorted(frames, key=lambda frame: (frame.purpose, frame.energy))[: 20 * count]
-    slab = cluster.substrate
-    shapes = (on_substrate(cluster, slab, f) if slab else f.positions for f in lowest)
-    whole = [cluster.settled(x) for x in shapes if x is not None and cluster.is_intact(x)]
-    return [whole[index] for index in distinct(cluster, whole, count)]
+    slab = space.substrate
+    shapes = (on_substrate(space, slab, f) if slab else f.positions for f in lowest)
+    whole = [space.settled(x) for x in shapes if x is not None and space.is_intact(x)]
+    return [whole[index] for index in distinct(space, whole, count)]

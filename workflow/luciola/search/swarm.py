@@ -8,15 +8,15 @@ from numpy.random import Generator
 
 from luciola.settings.model import Search
 from luciola.structures.alignment import matched
-from luciola.structures.cluster import Cluster
 from luciola.structures.conditioning import condition
 from luciola.structures.crystals import lattice_cut
 from luciola.structures.frame import Array
+from luciola.structures.spaces.base import Space
 
 
-def lattice_starts(cluster: Cluster, count: int, rng: Generator) -> Array:
-    starts = [lattice_cut(cluster, rng) for _ in range(count)]
-    return condition(cluster, np.array(starts)) if count else np.zeros((0, len(cluster), 3))
+def lattice_starts(space: Space, count: int, rng: Generator) -> Array:
+    starts = [lattice_cut(space, rng) for _ in range(count)]
+    return condition(space, np.array(starts)) if count else np.zeros((0, len(space), 3))
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Swarm:
         )
 
     def advanced(
-        self, cluster: Cluster, settings: Search, progress: float, afresh: Array, rng: Generator
+        self, space: Space, settings: Search, progress: float, afresh: Array, rng: Generator
     ) -> Self:
         """v ← w v + c₁ r₁ (swarm's best − x) + c₂ r₂ (own best − x), and x ← x + v.
 
@@ -52,16 +52,14 @@ class Swarm:
         """
         leader = self.own_best[self.own_lowest.argmin()]
         pulls = [
-            [matched(cluster, x, goal) - x for x, goal in zip(self.positions, goals, strict=True)]
+            [matched(space, x, goal) - x for x, goal in zip(self.positions, goals, strict=True)]
             for goals in ([leader] * len(self.positions), self.own_best)
         ]
         inertia = settings.inertia / (2 if progress > 2 / 3 else 1)
         velocities = inertia * self.velocities + (
             settings.acceleration * rng.random(np.shape(pulls)) * pulls
         ).sum(0)
-        velocities = (
-            velocities.clip(-settings.top_speed, settings.top_speed) * cluster.free[:, None]
-        )
+        velocities = velocities.clip(-settings.top_speed, settings.top_speed) * space.free[:, None]
         positions = self.positions + velocities
-        positions[afresh] = lattice_starts(cluster, afresh.sum(), rng)
-        return replace(self, positions=condition(cluster, positions), velocities=velocities)
+        positions[afresh] = lattice_starts(space, afresh.sum(), rng)
+        return replace(self, positions=condition(space, positions), velocities=velocities)

@@ -39,7 +39,7 @@ _FIRM, _NOISY = 0.5, 0.002  # eV/Å² of mean stiffness, and eV/Å; below both, 
 class Verifier:
     def __init__(self, descent: Descent, settings: Verification, earlier: Sequence[Frame]) -> None:
         """`earlier` are the campaign's labels so far."""
-        self._descent, self._cluster, self._settings = descent, descent.cluster, settings
+        self._descent, self._space, self._settings = descent, descent.space, settings
         self._earlier, self._repeated = earlier, False
         self._probes = self._pushes = self._witnesses = 0
         self._seen = 0  # calls up to the last look beyond a shoulder
@@ -50,7 +50,7 @@ class Verifier:
         if not self._begin(start):
             return None
         while True:
-            allowance = largest_by_chance(descent.noise, int(self._cluster.free.sum()))
+            allowance = largest_by_chance(descent.noise, int(self._space.free.sum()))
             end = replace(descent.point, force_noise=allowance, to_gain=self._left_to_gain())
             if ending := descent.ending or (JOINS if self._has_joined() else ""):
                 return replace(end, ending=ending)
@@ -96,26 +96,26 @@ class Verifier:
 
     def _begin(self, start: Array) -> bool:
         """With a kick that breaks any symmetry."""
-        descent, chart, known = self._descent, Chart(self._cluster, start), self._nearby(start)
+        descent, chart, known = self._descent, Chart(self._space, start), self._nearby(start)
         stiffness, modes, _ = made_positive(chart.basis.T @ descent.hessian @ chart.basis)
         # Random signs with fixed sizes: a Gaussian could miss the one mode that matters.
         signs = descent.rng.choice([-1, 1], len(stiffness))
         kick = chart.basis @ modes @ (signs * np.sqrt(2 * _KICK_ENERGY / stiffness))
-        self._kick = kick * min(1, _KICK * self._cluster.bond / (largest_force(kick) or 1))
+        self._kick = kick * min(1, _KICK * self._space.bond / (largest_force(kick) or 1))
         trials = (chart.structure(s * self._kick @ chart.basis) for s in (1, -1, 0.5, -0.2, 0.01))
-        intact = (first for first in trials if self._cluster.is_intact(first, loosely=True))
+        intact = (first for first in trials if self._space.is_intact(first, loosely=True))
         return any(descent.begin(start, first, VERIFY, known) for first in intact)
 
     def _nearby(self, start: Array) -> list[Frame]:
         """The earlier labels of this basin, laid on the start."""
-        cluster, limit, found = self._cluster, _NEARBY * self._cluster.bond, []
-        shapes = Catalogue(cluster, (label.positions for label in self._earlier))
+        space, limit, found = self._space, _NEARBY * self._space.bond, []
+        shapes = Catalogue(space, (label.positions for label in self._earlier))
         for index in shapes.matches(start, 3 * SAME_ISOMER)[-REMEMBERED:]:
             label = self._earlier[index]
             if largest_force(label.positions - start) < limit:
                 found.append(label)
             else:
-                ways = overlays(cluster, start, label.positions, limit, 1)
+                ways = overlays(space, start, label.positions, limit, 1)
                 found += [way.of(label) for way in ways]
         return found
 
@@ -123,7 +123,7 @@ class Verifier:
         """Whether it has come into the basin of a minimum that is verified already."""
         point = self._descent.point
         lower = (f for f in self._earlier if f.converged and f.energy < point.energy + TIE)
-        return bool(Catalogue(self._cluster, (f.positions for f in lower)).matches(point.positions))
+        return bool(Catalogue(self._space, (f.positions for f in lower)).matches(point.positions))
 
     def _left_to_gain(self) -> float:
         """By the slopes that were seen, and by those that noise may hide."""
@@ -152,7 +152,7 @@ class Verifier:
         if self._repeated or descent.noise > QUIET or len(last) < 3:
             return False
         first, *later = (call.max_force for call in last)
-        little = _LITTLE * self._cluster.free.sum()
+        little = _LITTLE * self._space.free.sum()
         still = all(abs(work(a, b)) < little for a, b in pairwise(last))
         return still and min(later) > max(first / 1.5, self._settings.fmax)
 

@@ -3,39 +3,39 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
+from luciola.structures.spaces.base import Space
 
 _SPRING, _SOFTENING = 15.0, 5.0  # eV per squared bond length, and per bond length
 _MORSE = 3.0  # a bond's range parameter times its length
 _LOOSE = 0.04  # stiffness, beside a bond's, with which a chart keeps to straight lines
 
 
-def vibrations(cluster: Cluster, positions: Array) -> Array:
+def vibrations(space: Space, positions: Array) -> Array:
     """[coordinates, modes] orthonormal displacements of the free atoms, less any rigid motion."""
-    if not cluster.free.all():
-        return np.eye(positions.size)[:, cluster.free.repeat(3)]
+    if not space.free.all():
+        return np.eye(positions.size)[:, space.free.repeat(3)]
     centred = positions - positions.mean(0)
     shifts = [np.tile(axis, len(positions)) for axis in np.eye(3)]
-    turns = [np.cross(axis, centred).ravel() for axis in np.eye(3) if not cluster.substrate]
+    turns = [np.cross(axis, centred).ravel() for axis in np.eye(3) if not space.substrate]
     basis, sizes, _ = np.linalg.svd(np.array(shifts + turns).T)
     # A nearly straight chain has two bends, not one bend and a turn about its axis.
     return basis[:, (sizes > 0.05 * sizes[0]).sum() :]
 
 
-def spring_hessian(cluster: Cluster, positions: Array) -> Array:
+def spring_hessian(space: Space, positions: Array) -> Array:
     """A guess where no model lends one: springs that soften with length, and a little sideways."""
-    vectors = cluster.plane.shortest(positions[:, None] - positions)
-    lengths = np.linalg.norm(vectors, axis=2) + np.eye(len(cluster))
-    stretch = lengths / (cluster.radii[:, None] + cluster.radii) - 1
+    vectors = space.plane.shortest(positions[:, None] - positions)
+    lengths = np.linalg.norm(vectors, axis=2) + np.eye(len(space))
+    stretch = lengths / (space.radii[:, None] + space.radii) - 1
     stiffness = (
-        _SPRING / cluster.bond**2 * np.exp(-_SOFTENING * stretch.clip(-0.2)) * (cluster.bonds > 0)
+        _SPRING / space.bond**2 * np.exp(-_SOFTENING * stretch.clip(-0.2)) * (space.bonds > 0)
     )
     units = vectors / lengths[:, :, None]
     blocks = -stiffness[:, :, None, None] * (
         units[..., None] * units[..., None, :] + 0.1 * np.eye(3)
     )
-    blocks[np.diag_indices(len(cluster))] = -blocks.sum(1)
+    blocks[np.diag_indices(len(space))] = -blocks.sum(1)
     return blocks.transpose(0, 2, 1, 3).reshape(positions.size, -1)
 
 
@@ -46,13 +46,13 @@ class Chart:
     energy is quadratic much further out than in Cartesian coordinates.
     """
 
-    def __init__(self, cluster: Cluster, origin: Array) -> None:
-        self.origin, self.basis = origin, vibrations(cluster, origin)
-        vectors = cluster.plane.shortest(origin[:, None] - origin)
+    def __init__(self, space: Space, origin: Array) -> None:
+        self.origin, self.basis = origin, vibrations(space, origin)
+        vectors = space.plane.shortest(origin[:, None] - origin)
         lengths = np.linalg.norm(vectors, axis=2)
-        stretch = lengths / (cluster.radii[:, None] + cluster.radii) - 1
+        stretch = lengths / (space.radii[:, None] + space.radii) - 1
         weights = np.exp(-_SOFTENING * stretch.clip(0))
-        moving = cluster.free[:, None] | cluster.free
+        moving = space.free[:, None] | space.free
         self._pairs = i, j = np.nonzero(np.triu(moving & (weights > _LOOSE / 4), 1))
         self._images, self._lengths = vectors[i, j] - (origin[i] - origin[j]), lengths[i, j]
         self._slopes = self._bonds(origin)[1]

@@ -12,8 +12,8 @@ from pydantic.fields import FieldInfo
 
 from luciola.errors import LuciolaError
 from luciola.settings.documents import parse_yaml, parts_of_value, read_yaml, require_small
+from luciola.settings.manual import walk
 from luciola.settings.model import Settings, Surrogate
-from luciola.settings.reference import walk
 from luciola.settings.section import Section
 from luciola.settings.system import System
 from luciola.settings.targets import SecondTarget, Target

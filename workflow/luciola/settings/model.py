@@ -7,8 +7,8 @@ from ase.data import atomic_numbers, chemical_symbols
 from pydantic import Field, field_validator, model_validator
 
 from luciola.settings.formulas import numbers_of
-from luciola.settings.references import Reference, needed_references
 from luciola.settings.regression import Boosting, Topology, Tuning, Validation
+from luciola.settings.reservoirs import Reference, needed_references
 from luciola.settings.secrets import secrets_in
 from luciola.settings.section import AnyCase, Section
 from luciola.settings.sources import Data, Sampling

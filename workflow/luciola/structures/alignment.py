@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 from luciola.structures.overlay import triads
+from luciola.structures.spaces.base import Space
 from luciola.structures.substrate import Substrate
 
 _NEIGHBOUR_RANGE, _RANGE_STEP, _TRIANGLE_TOLERANCE = 3.0, 0.5, 0.5  # Å
@@ -22,25 +22,25 @@ _FORBIDDEN = 1e9
 
 
 def displacement(
-    cluster: Cluster, a: Array, b: Array, descriptors_a: Array, descriptors_b: Array
+    space: Space, a: Array, b: Array, descriptors_a: Array, descriptors_b: Array
 ) -> Array:
     """[atoms, 3] vectors that take each atom of `a` to its partner in the aligned `b`."""
-    unlike = np.where(cluster.kin, cdist(descriptors_a, descriptors_b), _FORBIDDEN)
+    unlike = np.where(space.interchangeable, cdist(descriptors_a, descriptors_b), _FORBIDDEN)
     # A substrate's atoms are all much alike, and would match without bringing the rest along.
-    anchors = np.where(cluster.placed[:, None], unlike, np.inf)
+    anchors = np.where(space.placed[:, None], unlike, np.inf)
     trials = []
     for pair in np.argsort(anchors, axis=None)[:_ANCHORS].tolist():
         i, j = divmod(pair, len(b))
-        around_a, around_b = cluster.plane.shortest(a - a[i]), cluster.plane.shortest(b - b[j])
+        around_a, around_b = space.plane.shortest(a - a[i]), space.plane.shortest(b - b[j])
         in_a, in_b = _triangles(around_a, around_b, i, j, unlike)
         from_b, to_a = triads(around_b[in_b]).mT, triads(around_a[in_a])
         rotations = [*(from_b @ to_a), *(from_b * [1, 1, -1] @ to_a)] or [np.eye(3)]
-        if cluster.substrate:
-            rotations = lattice_rotations(cluster.substrate, np.array(rotations))
-        trials += [matched(cluster, a, around_b @ rotation + a[i]) for rotation in rotations]
+        if space.substrate:
+            rotations = lattice_rotations(space.substrate, np.array(rotations))
+        trials += [matched(space, a, around_b @ rotation + a[i]) for rotation in rotations]
     partner = min(trials, key=lambda trial: ((trial - a) ** 2).sum())
-    if cluster.substrate:
-        return (partner - a) * cluster.free[:, None]
+    if space.substrate:
+        return (partner - a) * space.free[:, None]
     a, partner = a - a.mean(0), partner - partner.mean(0)
     left, _, right = np.linalg.svd(partner.T @ a)
     return partner @ left @ right - a
@@ -97,18 +97,16 @@ def _triangles(a: Array, b: Array, i: int, j: int, unlike: Array) -> tuple[Array
     return in_a[p[allowed]], in_b[q[allowed]]
 
 
-def matched(cluster: Cluster, a: Array, b: Array) -> Array:
+def matched(space: Space, a: Array, b: Array) -> Array:
     """`b` in the order of `a`. On a substrate, also shifted into registry and to the near image."""
-    kin = cluster.kin
-    if not cluster.substrate:
+    kin = space.interchangeable
+    if not space.substrate:
         return b[linear_sum_assignment(np.where(kin, cdist(a, b, "sqeuclidean"), _FORBIDDEN))[1]]
-    anchor = np.flatnonzero(cluster.substrate.anchor)
+    anchor = np.flatnonzero(space.substrate.anchor)
     for _ in range(3):
-        order = linear_sum_assignment(np.where(kin, cluster.plane.between(a, b) ** 2, _FORBIDDEN))[
-            1
-        ]
-        b = cluster.plane.nearest(b[order], a)
+        order = linear_sum_assignment(np.where(kin, space.plane.between(a, b) ** 2, _FORBIDDEN))[1]
+        b = space.plane.nearest(b[order], a)
         b -= (shift := (b - a)[anchor].mean(0))
-        if np.linalg.norm(shift) < 0.05 * cluster.bond:
+        if np.linalg.norm(shift) < 0.05 * space.bond:
             break
     return b

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 from luciola.structures.generation import uniform_start
+from luciola.structures.spaces.base import Space
 
 _ROOT3 = 3**0.5
 # Cell vectors and sites, for nearest neighbours one unit apart.
@@ -31,16 +31,16 @@ def _points(name: str, atoms: int) -> Array:
     return (cells[:, None] + sites).reshape(-1, 3) @ vectors
 
 
-def lattice_cut(cluster: Cluster, rng: Generator) -> Array:
+def lattice_cut(space: Space, rng: Generator) -> Array:
     """The sites in a rough, random ellipsoid. A substrate dictates its own registry instead."""
-    if cluster.substrate:
-        return uniform_start(cluster, rng)
-    points = _points(str(rng.choice([*_CRYSTALS])), len(cluster)) + rng.uniform(-0.5, 0.5, 3)
+    if space.substrate:
+        return uniform_start(space, rng)
+    points = _points(str(rng.choice([*_CRYSTALS])), len(space)) + rng.uniform(-0.5, 0.5, 3)
     radii = np.linalg.norm(
         Rotation.random(rng=rng).apply(points) * rng.uniform(0.75, 1.33, 3), axis=1
     )
-    inside = np.argsort(radii + rng.normal(0, 0.1, len(points)))[: len(cluster)]
+    inside = np.argsort(radii + rng.normal(0, 0.1, len(points)))[: len(space)]
     # A metal's bonds are up to a fifth longer than covalent radii say.
-    return cluster.shaken(
-        points[rng.permutation(inside)] * cluster.bond * rng.uniform(1, 1.2), 0.02, rng
+    return space.shaken(
+        points[rng.permutation(inside)] * space.bond * rng.uniform(1, 1.2), 0.02, rng
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from luciola.structures.cluster import Cluster, pair_distances
 from luciola.structures.frame import Array
+from luciola.structures.spaces.base import Space, pair_distances
 from luciola.structures.substrate import Substrate
 
 SAME_ISOMER = 0.04  # bond lengths: one basin, relaxed more or less well
@@ -23,9 +23,9 @@ class _FreeShapes:
     single moved atom in a large cluster.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._elements = [np.flatnonzero(cluster.numbers == z) for z in np.unique(cluster.numbers)]
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._elements = [np.flatnonzero(space.numbers == z) for z in np.unique(space.numbers)]
 
     def _rows(self, positions: Array) -> Array:
         distances = pair_distances(positions)
@@ -42,7 +42,7 @@ class _FreeShapes:
         from scipy.spatial.distance import cdist
 
         differences = cdist(self._rows(a), self._rows(b)) / np.sqrt(len(a))
-        unfit = (differences > limit) | ~self._cluster.alike
+        unfit = (differences > limit) | ~self._space.alike
         return not unfit[linear_sum_assignment(unfit)].any()
 
 
@@ -53,32 +53,32 @@ class _SupportedShapes:
     Distances alone would not do: among the substrate's many, those that matter are few.
     """
 
-    cluster: Cluster
+    space: Space
     substrate: Substrate
 
     def _free_atoms(self, positions: Array) -> Array:
         if not self.substrate.fixed.any():  # then the whole slab can drift
-            moved = positions[~self.cluster.placed] - self.substrate.positions
-            positions = positions - np.median(self.cluster.plane.shortest(moved), axis=0)
-        return positions[self.cluster.free]
+            moved = positions[~self.space.placed] - self.substrate.positions
+            positions = positions - np.median(self.space.plane.shortest(moved), axis=0)
+        return positions[self.space.free]
 
     def outline(self, positions: Array) -> Array:
         """Sorted heights and neighbour distances, scaled to move by no more than the limit."""
         free = self._free_atoms(positions)
-        shells = np.sort(self.cluster.distances(free), axis=1)[:, 1 : 1 + _SHELL] / 2
+        shells = np.sort(self.space.distances(free), axis=1)[:, 1 : 1 + _SHELL] / 2
         columns = np.column_stack([self.substrate.heights(free), shells]) / _FURTHEST
-        numbers = self.cluster.numbers[self.cluster.free]
+        numbers = self.space.numbers[self.space.free]
         return np.vstack([np.sort(columns[numbers == z], axis=0) for z in set(numbers)]).ravel()
 
     def same(self, a: Array, b: Array, limit: float) -> bool:
         a, b, limit = self._free_atoms(a), self._free_atoms(b), _FURTHEST * limit
-        numbers = self.cluster.numbers[self.cluster.free]
+        numbers = self.space.numbers[self.space.free]
         rotations, shifts = self.substrate.symmetries
         in_a, in_b = self.substrate.heights(a), self.substrate.heights(b)
         # From the top down, since the first few atoms rule out nearly every symmetry.
         for atom in np.argsort(-in_b):
             partners = a[(numbers == numbers[atom]) & (np.abs(in_a - in_b[atom]) <= limit)]
-            gaps = self.cluster.plane.between(b[atom] @ rotations + shifts, partners)
+            gaps = self.space.plane.between(b[atom] @ rotations + shifts, partners)
             fits = (gaps <= limit).any(1)
             if not fits.any():
                 return False
@@ -89,9 +89,9 @@ class _SupportedShapes:
 class Catalogue:
     """Structures of one cluster, to be looked up by shape."""
 
-    def __init__(self, cluster: Cluster, structures: Iterable[Array] = ()) -> None:
-        substrate, self._bond = cluster.substrate, cluster.bond
-        self._shapes = _SupportedShapes(cluster, substrate) if substrate else _FreeShapes(cluster)
+    def __init__(self, space: Space, structures: Iterable[Array] = ()) -> None:
+        substrate, self._bond = space.substrate, space.bond
+        self._shapes = _SupportedShapes(space, substrate) if substrate else _FreeShapes(space)
         self._structures = list(structures)
         self._outlines = [self._shapes.outline(positions) for positions in self._structures]
 
@@ -117,9 +117,9 @@ class Catalogue:
         return new
 
 
-def distinct(cluster: Cluster, structures: Iterable[Array], most: int | None = None) -> list[int]:
+def distinct(space: Space, structures: Iterable[Array], most: int | None = None) -> list[int]:
     """Indices of the first structure of each isomer, up to `most` of them."""
-    catalogue, kept = Catalogue(cluster), list[int]()
+    catalogue, kept = Catalogue(space), list[int]()
     for index, positions in enumerate(structures):
         if len(kept) == most:
             break

@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
+from luciola.structures.spaces.base import Space
 
 
 @dataclass(frozen=True)
@@ -33,26 +33,26 @@ class Overlay:
 
 
 def overlays(
-    cluster: Cluster, reference: Array, positions: Array, limit: float, most: int
+    space: Space, reference: Array, positions: Array, limit: float, most: int
 ) -> list[Overlay]:
     """Up to `most` that bring each atom within `limit` Å of one like it in `reference`."""
-    if cluster.substrate:
-        turns, shifts = cluster.substrate.symmetries
+    if space.substrate:
+        turns, shifts = space.substrate.symmetries
     else:
-        turns = _turns(cluster, reference, positions, limit)
+        turns = _turns(space, reference, positions, limit)
         shifts = reference.mean(0) - positions.mean(0) @ turns
     motions = zip(turns, shifts, strict=True)
-    trials = (_fitted(cluster, reference, positions, *motion, limit) for motion in motions)
+    trials = (_fitted(space, reference, positions, *motion, limit) for motion in motions)
     return [*islice(filter(None, trials), most)]
 
 
-def _turns(cluster: Cluster, reference: Array, positions: Array, limit: float) -> Array:
+def _turns(space: Space, reference: Array, positions: Array, limit: float) -> Array:
     """[n, 3, 3] that take two atoms to two outer ones of `reference`, with their mirror images."""
     a, b = reference - reference.mean(0), positions - positions.mean(0)
     radii = np.linalg.norm(a, axis=1)
     first = radii.argmax()
     second = np.linalg.norm(np.cross(a, a[first]), axis=1).argmax()
-    fits = cluster.kin[[first, second]]
+    fits = space.interchangeable[[first, second]]
     fits &= np.abs(np.linalg.norm(b, axis=1) - radii[[first, second], None]) < limit
     apart = np.abs(cdist(b, b) - np.linalg.norm(a[first] - a[second])) < 2 * limit
     pairs = np.argwhere(fits[0][:, None] & fits[1] & apart)
@@ -68,17 +68,17 @@ def triads(pairs: Array) -> Array:
 
 
 def _fitted(
-    cluster: Cluster, reference: Array, positions: Array, turn: Array, shift: Array, limit: float
+    space: Space, reference: Array, positions: Array, turn: Array, shift: Array, limit: float
 ) -> Overlay | None:
     moved = positions @ turn + shift
     # The last atom rules out most of a substrate's many symmetries.
-    if cluster.plane.between(moved[-1:], reference[cluster.kin[-1]]).min() > 2 * limit:
+    if space.plane.between(moved[-1:], reference[space.interchangeable[-1]]).min() > 2 * limit:
         return None
-    order = np.where(cluster.kin, cluster.plane.between(reference, moved), np.inf).argmin(1)
+    order = np.where(space.interchangeable, space.plane.between(reference, moved), np.inf).argmin(1)
     if len(set(order.tolist())) < len(order):
         return None
-    if cluster.substrate:
-        shifts = cluster.plane.nearest(moved[order], reference) - positions[order] @ turn
+    if space.substrate:
+        shifts = space.plane.nearest(moved[order], reference) - positions[order] @ turn
         overlay = Overlay(order, turn, shifts)
     else:
         turn = turn @ best_rotation(moved[order], reference)

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
+from luciola.structures.spaces.base import Space
 
 _MOST_TRIANGLES = 300
 _SKIN = 0.7  # bond lengths below a substrate's top atom down to which it offers sites
@@ -20,7 +20,7 @@ def draw_highest(scores: Array, spread: float, rng: Generator) -> int:
 
 
 def good_site(
-    cluster: Cluster,
+    space: Space,
     positions: Array,
     atom: int,
     others: Array,
@@ -29,16 +29,16 @@ def good_site(
     near: Array | None = None,
 ) -> Array | None:
     """A new place for `atom` among the `others` (a mask): well coordinated, or `near` a point."""
-    plane, substrate, corners = cluster.plane, cluster.substrate, others
+    plane, substrate, corners = space.plane, space.substrate, others
     if substrate:
-        heights = substrate.heights(positions) / cluster.bond
+        heights = substrate.heights(positions) / space.bond
         others, corners = others & (heights > -_SKIN - 1), others & (heights > -_SKIN)
-    sites = _sites(cluster, positions[corners], corners, cluster.bonds[atom, corners], rng)
-    lengths = plane.between(sites, positions[others]) / cluster.bonds[atom, others]
-    elsewhere = plane.between(sites, positions[[atom]])[:, 0] > 0.6 * cluster.bond
+    sites = _sites(space, positions[corners], corners, space.bonds[atom, corners], rng)
+    lengths = plane.between(sites, positions[others]) / space.bonds[atom, others]
+    elsewhere = plane.between(sites, positions[[atom]])[:, 0] > 0.6 * space.bond
     free = (lengths.min(1) > 0.75) & elsewhere
     if substrate:
-        free &= substrate.heights(sites) > -min(0.5 * cluster.bond, substrate.thickness)
+        free &= substrate.heights(sites) > -min(0.5 * space.bond, substrate.thickness)
     if not free.any():
         return None
     scores = coordination(lengths[free])
@@ -47,20 +47,20 @@ def good_site(
     return sites[free][draw_highest(scores, spread, rng)]
 
 
-def _sites(cluster: Cluster, positions: Array, atoms: Array, bonds: Array, rng: Generator) -> Array:
+def _sites(space: Space, positions: Array, atoms: Array, bonds: Array, rng: Generator) -> Array:
     """Points over each triangle of neighbours, and beside its edges in its plane."""
-    contacts = cluster.distances(positions) < cluster.reach[np.ix_(atoms, atoms)]
+    contacts = space.distances(positions) < space.reach[np.ix_(atoms, atoms)]
     np.fill_diagonal(contacts, False)
     corner, first = np.nonzero(contacts)
     edge, second = np.nonzero(contacts[corner] & (np.arange(len(positions)) != first[:, None]))
     triples = np.stack([corner[edge], first[edge], second], 1)
     # Buried triangles offer no site, and in a large cluster they are nearly all there is.
     exposure = -contacts.sum(1)[triples].sum(1) + 3 * rng.gumbel(size=len(triples))
-    if cluster.substrate:  # cut off from the layers below, a terrace would look exposed too
-        exposure += 6 * (cluster.substrate.heights(positions)[triples].max(1) > 0.4 * cluster.bond)
+    if space.substrate:  # cut off from the layers below, a terrace would look exposed too
+        exposure += 6 * (space.substrate.heights(positions)[triples].max(1) > 0.4 * space.bond)
     triples = triples[np.argsort(-exposure)[:_MOST_TRIANGLES]]
     a, b, c = positions[triples].transpose(1, 0, 2)
-    b, c = cluster.plane.nearest(b, a), cluster.plane.nearest(c, a)
+    b, c = space.plane.nearest(b, a), space.plane.nearest(c, a)
     length = bonds[triples].mean(1, keepdims=True)
 
     def above(base: Array, direction: Array) -> Array:

@@ -9,11 +9,11 @@ from ase.data import atomic_numbers, covalent_radii
 
 from luciola.errors import LuciolaError
 from luciola.settings.formulas import HEAVIEST_ELEMENT
-from luciola.settings.references import crystal_of
+from luciola.settings.reservoirs import crystal_of
 from luciola.settings.system import MAX_SLAB_ATOMS, Slab
-from luciola.structures.cluster import COLLAPSED
 from luciola.structures.frame import Array
 from luciola.structures.lattice import Lattice, widest_gaps
+from luciola.structures.spaces.base import COLLAPSED
 from luciola.structures.substrate import PSEUDO_VALENCES, Substrate
 
 _LAYERS, _VACUUM = 4, 20.0

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array
 from luciola.structures.shapes import in_ellipsoid, random_thickness, semi_axes
+from luciola.structures.spaces.base import Space
 
 # Small groups come up most often: they are subgroups of the large ones.
 _GROUPS = {
@@ -56,33 +56,33 @@ def _site_types(name: str) -> list[tuple[Array, int]]:
 
 
 def symmetric_start(
-    cluster: Cluster, rng: Generator, name: str | None = None, swell: float = 1.0
+    space: Space, rng: Generator, name: str | None = None, swell: float = 1.0
 ) -> Array:
     """Fill a shape orbit by orbit. Atoms that fit no orbit are left on its surface.
 
     A shape that is larger by `swell` gives cages, and cores with caps that stand out.
     """
     if name is None:
-        names = [name for name in _GROUPS if len(point_group(name)) <= 2 * len(cluster)]
+        names = [name for name in _GROUPS if len(point_group(name)) <= 2 * len(space)]
         weights = np.array([_GROUPS[name] for name in names])
         name = str(rng.choice(names, p=weights / weights.sum()))
-    axes = swell * semi_axes(cluster, 1.0, 1.0 if name[0] in "TOI" else random_thickness(rng))
-    positions = np.zeros((len(cluster), 3))
-    placed = np.zeros(len(cluster), bool)
+    axes = swell * semi_axes(space, 1.0, 1.0 if name[0] in "TOI" else random_thickness(rng))
+    positions = np.zeros((len(space), 3))
+    placed = np.zeros(len(space), bool)
     while not placed.all():
         atom = int(rng.choice(np.flatnonzero(~placed)))
-        waiting = np.flatnonzero(~placed & cluster.alike[atom])
-        orbit = _roomy_orbit(cluster, name, axes, atom, len(waiting), positions, placed, rng)
+        waiting = np.flatnonzero(~placed & space.alike[atom])
+        orbit = _roomy_orbit(space, name, axes, atom, len(waiting), positions, placed, rng)
         if orbit is None:
             direction = rng.normal(size=(1, 3))
-            orbit = direction / np.linalg.norm(direction) * (axes + cluster.bond / 2)
+            orbit = direction / np.linalg.norm(direction) * (axes + space.bond / 2)
         positions[waiting[: len(orbit)]] = orbit
         placed[waiting[: len(orbit)]] = True
     return positions
 
 
 def _roomy_orbit(
-    cluster: Cluster,
+    space: Space,
     name: str,
     axes: Array,
     atom: int,
@@ -97,9 +97,9 @@ def _roomy_orbit(
     best, best_room = None, 0.2
     for index in np.argsort(rng.exponential(size=len(sites)) / weights):
         orbits = np.einsum("oij,tj->toi", sites[index][0], in_ellipsoid(1.15 * axes, _TRIALS, rng))
-        own = np.linalg.norm(orbits[:, 1:] - orbits[:, :1], axis=2) / (2 * cluster.radii[atom])
+        own = np.linalg.norm(orbits[:, 1:] - orbits[:, :1], axis=2) / (2 * space.radii[atom])
         others = np.linalg.norm(positions[placed] - orbits[:, :1], axis=2)
-        room = np.hstack([own, others / cluster.bonds[atom, placed]]).min(1, initial=0.75)
+        room = np.hstack([own, others / space.bonds[atom, placed]]).min(1, initial=0.75)
         if room.max() > best_room:
             best, best_room = orbits[room.argmax()], room.max()
         if best_room >= 0.65:

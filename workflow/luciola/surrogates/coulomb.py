@@ -3,8 +3,8 @@
 import numpy as np
 from ase.units import Bohr
 
-from luciola.structures.cluster import pair_distances
 from luciola.structures.frame import Array
+from luciola.structures.spaces.base import pair_distances
 
 
 def eigenvalues(numbers: Array, positions: Array, length: int) -> Array:

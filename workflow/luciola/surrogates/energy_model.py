@@ -14,9 +14,9 @@ from luciola.parallel import spread
 from luciola.settings.model import Surrogate
 from luciola.settings.regression import Boosting, Topology
 from luciola.store.hdf5 import read_arrays, write_arrays
-from luciola.structures.cluster import pair_distances
 from luciola.structures.frame import Array, Frame, digest
 from luciola.structures.lattice import FREE, Lattice
+from luciola.structures.spaces.base import pair_distances
 from luciola.structures.twins import families, twin_groups
 from luciola.surrogates import coulomb, topology
 

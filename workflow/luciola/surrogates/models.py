@@ -15,8 +15,8 @@ from luciola.settings.model import Surrogate
 from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.store.hdf5 import kind_of
 from luciola.structures.boxes import unboxed
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Frame
+from luciola.structures.spaces import space_of
 from luciola.surrogates.energy_model import KIND, EnergyModel, fit_energy_model
 
 if TYPE_CHECKING:  # torch takes seconds to import, and trees do without it
@@ -79,7 +79,7 @@ def fit_model(
         periodic, elements = any(frame.pbc.any() for frame in labels), _elements(labels)
         largest = np.resize(elements, max(len(elements), *(len(f.numbers) for f in labels)))
         charge = statistics.mode(frame.charge for frame in labels)
-        spec = describe(Cluster.of(largest), settings, periodic, charge)
+        spec = describe(space_of(largest), settings, periodic, charge)
         start = GNN(spec).to(choose_device(settings.device))
     return fit(start, labels, settings, rng, checkpoint)
 

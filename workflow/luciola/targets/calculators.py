@@ -26,7 +26,7 @@ _LANTHANIDES = range(57, 72)  # xTB keeps their f shell in the core, which leave
 
 class AseTarget(Target):
     defaults: ClassVar[dict[str, Any]] = {}
-    means: ClassVar[set[str]] = set()  # options that change only how the answer is reached
+    numerical: ClassVar[set[str]] = set()  # options that change only how the answer is reached
 
     def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
         super().__init__(settings, substrate)
@@ -36,7 +36,9 @@ class AseTarget(Target):
     def calculator(self) -> Any: ...
 
     def physics(self) -> dict[str, Any]:
-        return {f"target.options.{k}": v for k, v in self.options.items() if k not in self.means}
+        return {
+            f"target.options.{k}": v for k, v in self.options.items() if k not in self.numerical
+        }
 
     def atoms(self, frame: Frame, calculator: Any) -> Atoms:
         atoms = frame.to_atoms()
@@ -105,7 +107,7 @@ class Xtb(AseTarget):
         "accuracy": 1.0,
         "verbosity": 0,
     }
-    means: ClassVar[set[str]] = {
+    numerical: ClassVar[set[str]] = {
         "verbosity", "max_iterations", "mixer", "mixer_memory", "mixer_damping", "guess",
         "annealing", "cache_api",
     }  # fmt: skip

@@ -20,8 +20,8 @@ from luciola.targets.base import Run
 from luciola.targets.moments import starting_moments
 from luciola.targets.room import boxed
 
-_MEANS = {"maxiter", "mixer", "eigensolver", "convergence", "nbands", "parallel", "random"}
-_MEANS |= {"legacy_gpaw"}  # which of its two implementations runs
+_NUMERICAL = {"maxiter", "mixer", "eigensolver", "convergence", "nbands", "parallel", "random"}
+_NUMERICAL |= {"legacy_gpaw"}  # which of its two implementations runs
 _OURS = {"mode", "xc", "basis", "h", "gpts", "kpts", "charge", "spinpol", "occupations", "txt"}
 _EDGE = 5.0  # Å between a slab's outermost atoms and the ends of the grid
 
@@ -47,7 +47,9 @@ class Gpaw(program.Program):
         options = self.options.model_dump(
             include={"xc", "mode", "smearing", "spin_polarised"} | resolution
         )
-        options |= {f"keywords.{k}": v for k, v in self.options.keywords.items() if k not in _MEANS}
+        options |= {
+            f"keywords.{k}": v for k, v in self.options.keywords.items() if k not in _NUMERICAL
+        }
         return options
 
     def check(self) -> None:

@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from luciola.errors import LuciolaError
 from luciola.settings.model import Surrogate
 from luciola.store.hdf5 import read_arrays, write_arrays
-from luciola.structures.cluster import Cluster
 from luciola.structures.frame import Array, Frame
 from luciola.structures.lattice import FREE, Lattice
+from luciola.structures.spaces.base import Space
 from luciola.surrogates.gnn.angular import angular_tables
 from luciola.surrogates.gnn.bands import Bands, affordable_orbitals
 from luciola.surrogates.gnn.compact import CompactBody
@@ -55,12 +55,12 @@ def choose_device(name: str) -> torch.device:
 
 
 def describe(
-    cluster: Cluster, settings: Surrogate, periodic: bool = False, charge: float = 0
+    space: Space, settings: Surrogate, periodic: bool = False, charge: float = 0
 ) -> dict[str, Any]:
     """All that fixes a model's shape. Only a model that has the same can warm-start a fit."""
-    radii = dict(sorted(zip(cluster.numbers.tolist(), cluster.radii.tolist(), strict=True)))
+    radii = dict(sorted(zip(space.numbers.tolist(), space.radii.tolist(), strict=True)))
     compact, sizes = settings.network == "compact", settings.sizes(settings.network)
-    periodic = periodic or cluster.substrate is not None
+    periodic = periodic or space.substrate is not None
     bands = settings.bands and compact and not periodic
     return {
         "elements": list(radii),
@@ -70,8 +70,8 @@ def describe(
         "blocks": sizes["blocks"],
         "channels": sizes["channels"],
         "cutoff": settings.cutoff or (None if compact else _NARA_CUTOFF),
-        "reach": _SLAB_REACH if periodic or len(cluster) > _BULKY else _REACH,
-        "orbitals": affordable_orbitals(list(radii), len(cluster)) if bands else 0,
+        "reach": _SLAB_REACH if periodic or len(space) > _BULKY else _REACH,
+        "orbitals": affordable_orbitals(list(radii), len(space)) if bands else 0,
         "charge": charge,
     }
 

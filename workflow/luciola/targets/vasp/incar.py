@@ -26,7 +26,7 @@ DEFAULTS = {
     "LCHARG": False,
 }
 # These change how the answer is reached, or what is printed. Any other tag is physics.
-MEANS = frozenset(
+NUMERICAL = frozenset(
     """ALGO IALGO ISEARCH TIME NELM NELMIN NELMDL EDIFF NBANDS AMIX BMIX AMIX_MAG BMIX_MAG AMIN IMIX
     INIMIX MAXMIX WC WEIMIN ISTART ICHARG INIWAV MAGMOM NCORE NPAR KPAR NSIM LPLANE LSCALAPACK
     LSCALU IBRION POTIM NFREE EDIFFG NSW SYMPREC LWAVE LCHARG LORBIT LAECHG LELF LVTOT LVHAR NEDOS
@@ -83,7 +83,7 @@ def merged(cutoffs: Iterable[float], overrides: Mapping[str, Any]) -> dict[str, 
 
 
 def physical(tags: Mapping[str, Any]) -> dict[str, Any]:
-    return {tag: normal(v) for tag, v in tags.items() if tag not in MEANS and v is not None}
+    return {tag: normal(v) for tag, v in tags.items() if tag not in NUMERICAL and v is not None}
 
 
 def check_overrides(overrides: Mapping[str, Any], new_tags: Iterable[str]) -> None:
@@ -95,7 +95,7 @@ def check_overrides(overrides: Mapping[str, Any], new_tags: Iterable[str]) -> No
         Path(p) / "io/vasp/incar_parameters.json" for p in spec.submodule_search_locations or ()
     )
     known = json.loads(next(filter(Path.exists, tables)).read_bytes())
-    accepted = {*known, *MEANS, *_UNLISTED, *map(str.upper, new_tags)}
+    accepted = {*known, *NUMERICAL, *_UNLISTED, *map(str.upper, new_tags)}
     for tag, value in overrides.items():
         key = f"target.options.incar.{tag}"
         if tag in _OURS:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from luciola.targets.program import STDOUT
-from luciola.targets.vasp.incar import MEANS, normal
+from luciola.targets.vasp.incar import NUMERICAL, normal
 
 _ERRORS = [
     "amin", "brmix", "eddiag", "edddav", "eddrmm", "grad_not_orth", "pdsyevx", "pssyevx", "zbrent",
@@ -49,7 +49,7 @@ def remedy(failed: Path) -> dict[str, Any]:
         return cures
     before = Incar.from_file(failed / "INCAR")
     for tags in (_custodians(failed, errors), *_ours(errors, before)):
-        useful = MEANS if before.get("NSW", 0) > 1 else MEANS - {"POTIM", "IBRION"}
+        useful = NUMERICAL if before.get("NSW", 0) > 1 else NUMERICAL - {"POTIM", "IBRION"}
         changes = {t: v for t, v in tags.items() if t in useful and v != normal(before.get(t))}
         if changes:
             return cures | changes
@@ -75,7 +75,7 @@ def _custodians(failed: Path, errors: set[str]) -> dict[str, Any]:
         with suppress(Exception):  # it reads outputs that an early crash leaves half written
             handler.correct(copy)
         after = Incar.from_file(Path(copy) / "INCAR")
-    return {tag: normal(after.get(tag)) for tag in MEANS}
+    return {tag: normal(after.get(tag)) for tag in NUMERICAL}
 
 
 def _ours(errors: set[str], before: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

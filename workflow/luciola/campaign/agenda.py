@@ -32,7 +32,7 @@ def doubts_of(campaign: Campaign, calls: list[Frame], model: Model) -> Doubts:
     labels = sorted((c for c in calls if c.is_candidate and not c.error), key=lambda c: c.energy)
     settings, labels = campaign.settings.surrogate, labels[:_MOST_JUDGED]
     if not (labels and settings.learn and isinstance(model, GNN) and not model.head):
-        return Doubts.without_model(campaign.cluster, calls)
+        return Doubts.without_model(campaign.space, calls)
     caught = any(call.votes < 0 for call in calls)
     # A model's errors have long tails. Each false alarm makes the next less likely to be heeded.
     false_alarms = sum(call.purpose == CHECK for call in calls)
@@ -40,7 +40,7 @@ def doubts_of(campaign: Campaign, calls: list[Frame], model: Model) -> Doubts:
     errors, outliers = surprises(model, labels, settings.focus, sigmas)
     alone = [labels[index] for index in outliers if not labels[index].is_confirmed]
     by_name = {label.name: error for label, error in zip(labels, errors.tolist(), strict=True)}
-    return Doubts(campaign.cluster, calls, by_name, alone if caught else alone[:1])
+    return Doubts(campaign.space, calls, by_name, alone if caught else alone[:1])
 
 
 @dataclass
@@ -51,9 +51,9 @@ class Agenda:
     seen: list[Frame] | None = None  # by the model, if that is not all of them
 
     def __post_init__(self) -> None:
-        self._cluster, self._settings = self.campaign.cluster, self.campaign.settings
+        self._space, self._settings = self.campaign.space, self.campaign.settings
         self._labels = [label for label in self.campaign.labels(self.calls) if label.is_candidate]
-        self._minima, self._split = minima(self._cluster, self._labels), split(self._labels)
+        self._minima, self._split = minima(self._space, self._labels), split(self._labels)
         self._doubts = doubts_of(self.campaign, self.seen or self.calls, self.model)
         settled = [*self._minima, *filter(None, [self._split])]
         self._best = min((end.energy for end in settled), default=np.inf)
@@ -63,7 +63,7 @@ class Agenda:
         """Of the minima and the lowest other ends, lowest first."""
         others = [f for f in end_points(self._labels) if not f.converged and f.ending != JOINS]
         ends = self._minima + others[: 2 * self._room + 2 * self._settings.verification.isomers]
-        found = basins(self._cluster, self.model, ends, self.campaign.rng(0, "basins"))
+        found = basins(self._space, self.model, ends, self.campaign.rng(0, "basins"))
         return sorted(found, key=lambda b: b.label.energy - TIE if b.label.converged else b.energy)
 
     @property
@@ -81,10 +81,10 @@ class Agenda:
             if is_continued(first, end)
         ]
         known += [(s, b.label.energy) for b in self._basins if b.label.converged for s in b.shapes]
-        shapes = Catalogue(self._cluster, (shape for shape, _ in known))
+        shapes = Catalogue(self._space, (shape for shape, _ in known))
         energies, apart = [energy for _, energy in known], set[tuple[str, ...]]()
         for basin in self._basins:
-            label, pieces = basin.label, fragments(self._cluster, basin.label.positions)
+            label, pieces = basin.label, fragments(self._space, basin.label.positions)
             like = [i for shape in basin.shapes for i in shapes.matches(shape, _ROUGHLY_SAME)]
             # It cannot lead to what lies higher than itself.
             leads_on = any(energies[index] < label.energy + 2 * TIE for index in like)
@@ -137,16 +137,14 @@ class Agenda:
         checks = suspects[: is_urgent * policy.checks_now(left, spare=True)]
         if count and not checks:
             frames = [
-                self._cluster.frame(basin.start, purpose=VERIFY, parent=basin.label.relaxation)
+                self._space.frame(basin.start, purpose=VERIFY, parent=basin.label.relaxation)
                 for basin in waiting[:count]
             ]
-            return frames, np.array(
-                [hessian(self._cluster, self.model, f.positions) for f in frames]
-            )
+            return frames, np.array([hessian(self._space, self.model, f.positions) for f in frames])
         if not (checks or interlude):
             checks = self._doubts.unsettled([*self._lone_records(), *suspects])
             checks = checks[: policy.checks_now(left)]
-        return checks_of(self._cluster, checks), np.zeros(0)
+        return checks_of(self._space, checks), np.zeros(0)
 
     def _lone_records(self) -> list[Frame]:
         """Labels that would be reported as lower than anything verified."""

@@ -34,7 +34,7 @@ def sorted_out(campaign: Campaign) -> tuple[list[Frame], list[Frame]]:
     frames, settings = campaign.data, campaign.settings.validation
     if len({frame.purpose for frame in frames}) > 1:
         raise LuciolaError("data: only some of it is declared to be of one level of theory")
-    if others := sum(not np.array_equal(f.numbers, campaign.cluster.numbers) for f in frames):
+    if others := sum(not np.array_equal(f.numbers, campaign.space.numbers) for f in frames):
         raise LuciolaError(f"data: a validation is of one formula, and {others} structures are not")
     energies = np.array([frame.energy for frame in frames])
     far = np.abs(energies - np.median(energies)) > settings.outliers * energies.std()
@@ -94,7 +94,7 @@ def validation_run(campaign: Campaign, name: str, split: str) -> None:
     fold = folds(groups, settings.validation.folds, campaign.rng(0, split))
     energies = np.array([frame.energy for frame in frames])
     results: dict[str, Array] = {"predicted": 0 * energies}
-    size = len(campaign.cluster)
+    size = len(campaign.space)
     results["features"] = features = np.array(
         [eigenvalues(f.numbers, f.positions, size) for f in frames]
     )
@@ -124,8 +124,8 @@ def validation_run(campaign: Campaign, name: str, split: str) -> None:
 
 def validation(campaign: Campaign) -> None:
     """The figure, its numbers, and the lowest structure of the data."""
-    from luciola.report.accuracy import errors
-    from luciola.report.validation import validation_figure
+    from luciola.results.report.accuracy import errors
+    from luciola.results.report.validation import validation_figure
     from luciola.store.extxyz import extxyz
 
     root, (frames, outliers) = campaign.folder.root, sorted_out(campaign)
@@ -140,7 +140,7 @@ def validation(campaign: Campaign) -> None:
         "structures": len(frames),
         "outliers": [frame.energy for frame in outliers],
         "lowest_energy": lowest.energy,
-        "lowest_point_group": point_group(campaign.cluster, lowest.positions),
+        "lowest_point_group": point_group(campaign.space, lowest.positions),
         "errors": [
             {"model": name, "split": split, **errors(energies, run["predicted"])}
             for (name, split), run in runs.items()

@@ -8,8 +8,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from luciola.report.scenes import Scene
-from luciola.report.tables import Table
+from luciola.results.report.scenes import Scene
+from luciola.results.tables import Table
 
 _CAPTIONS = {
     "progress": "Each label, and the lowest so far. The scale is logarithmic above 0.1 eV.",

@@ -9,9 +9,9 @@ import numpy as np
 from ase.data import chemical_symbols
 from matplotlib.figure import Figure
 
-from luciola.report.figures import new_figure
-from luciola.report.stability import Stability
-from luciola.report.tables import Row, Table
+from luciola.results.report.figures import new_figure
+from luciola.results.stability import Stability
+from luciola.results.tables import Row, Table
 
 _LEGEND = 8  # entries at most
 

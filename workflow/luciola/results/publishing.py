@@ -10,20 +10,20 @@ from matplotlib.figure import Figure
 from luciola.campaign import references, sweep
 from luciola.campaign.folder import FINAL_MODEL, LANDSCAPE, RESULTS, TABLES
 from luciola.campaign.journal import finished_calls, interrupted_calls
-from luciola.campaign.progress import all_calls, stop_reason
-from luciola.campaign.provenance import provenance
 from luciola.campaign.state import Campaign
-from luciola.campaign.summary import Findings, joined_caveat, summary_of
 from luciola.campaign.usage import cpu_seconds
-from luciola.report import course
-from luciola.report.figures import png, svg
-from luciola.report.isomers import isomer_table
-from luciola.report.page import Page, Provenance
-from luciola.report.rounds import HEADINGS, summarise_rounds
-from luciola.report.scenes import Scene, gallery
-from luciola.report.stability import Stability
-from luciola.report.tables import Row, Table
-from luciola.report.trends import sweep_figures, sweep_table
+from luciola.results.isomers import isomer_table
+from luciola.results.progress import all_calls, stop_reason
+from luciola.results.provenance import provenance
+from luciola.results.report import course
+from luciola.results.report.figures import png, svg
+from luciola.results.report.page import Page, Provenance
+from luciola.results.report.scenes import Scene, gallery
+from luciola.results.rounds import HEADINGS, summarise_rounds
+from luciola.results.stability import Stability
+from luciola.results.summary import Findings, joined_caveat, summary_of
+from luciola.results.tables import Row, Table
+from luciola.results.trends import sweep_figures, sweep_table
 from luciola.settings.secrets import redacted
 from luciola.store.extxyz import extxyz
 from luciola.store.hdf5 import kind_if_whole
@@ -72,10 +72,10 @@ def _without_secrets(campaign: Campaign, calls: list[Frame]) -> list[Frame]:
 
 def _report_formula(found: Findings, shared: Provenance) -> Table:
     campaign, settings = found.campaign, found.campaign.settings
-    formula, cluster = settings.system.formula, campaign.cluster
-    table = isomer_table(settings.name or formula, formula, cluster, found.isomers, found.reranked)
+    formula, space = settings.system.formula, campaign.space
+    table = isomer_table(settings.name or formula, formula, space, found.isomers, found.reranked)
     scenes = [
-        Scene.of(_caption(row), cluster, isomer.positions)
+        Scene.of(_caption(row), space, isomer.positions)
         for row, isomer in zip(table.rows, found.isomers, strict=True)
     ]
     figures = {"progress": course.progress_figure(found.calls)} if found.minima else {}
@@ -102,7 +102,7 @@ def _report_sweep(
         rows.append(row)
         for isomer in each.isomers[:1]:
             caption = f"{row['formula']}, {row['point_group']}"
-            scenes.append(Scene.of(caption, each.campaign.cluster, isomer.positions))
+            scenes.append(Scene.of(caption, each.campaign.space, isomer.positions))
     energies = {row["formula"]: row["energy"] for row in rows if row["energy"] is not None}
     known, slab = references.energies(campaign, calls), campaign.substrate
     stability = Stability(campaign.settings.system, energies, known, slab.area if slab else None)

@@ -10,10 +10,6 @@ import numpy as np
 from ase.data import chemical_symbols, covalent_radii, vdw_radii
 from numpy.random import Generator
 
-from luciola.errors import LuciolaError
-from luciola.settings import Settings
-from luciola.settings.formulas import MAX_ELEMENTS
-from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.structures.frame import Array, Frame
 from luciola.structures.lattice import FREE, Lattice
 from luciola.structures.substrate import Substrate
@@ -45,7 +41,7 @@ def pair_distances(positions: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Cluster:
+class Space:
     """The atoms to place, free or after those of a substrate.
 
     All structures list them in one order, so a batch is one array.
@@ -58,33 +54,6 @@ class Cluster:
     span: float = math.inf  # the largest diameter that the target has room for
     substrate: Substrate | None = None
     heights: tuple[float, float] | None = None  # of uniform starts all over a substrate
-
-    @classmethod
-    def of(cls, placed: Sequence[int] | Array, substrate: Substrate | None = None) -> Self:
-        numbers = np.array([*(substrate.numbers if substrate else ()), *placed])
-        return cls(numbers, atomic_radii(numbers, {}), substrate=substrate)
-
-    @classmethod
-    def from_settings(cls, settings: Settings, substrate: Substrate | None = None) -> Self:
-        system = settings.system
-        numbers = cls.of(system.numbers, substrate).numbers
-        if len(numbers) > MAX_SLAB_ATOMS or len(set(numbers)) > MAX_ELEMENTS:
-            raise LuciolaError(
-                f"system: with the substrate there are {len(numbers)} atoms of {len(set(numbers))} "
-                f"elements; the limits are {MAX_SLAB_ATOMS} and {MAX_ELEMENTS}"
-            )
-        try:
-            system.check_against(substrate.numbers.tolist() if substrate else [])
-        except ValueError as error:
-            raise LuciolaError(f"system: {error}") from None
-        return cls(
-            numbers,
-            atomic_radii(numbers, system.radii),
-            None if system.region is None else np.array(system.region),
-            settings.search.min_distance,
-            substrate=substrate,
-            heights=system.heights,
-        )
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -139,7 +108,7 @@ class Cluster:
         return self.numbers[:, None] == self.numbers
 
     @cached_property
-    def kin(self) -> Array:
+    def interchangeable(self) -> Array:
         """[atoms, atoms] whether one may stand for the other: alike, and equally free."""
         return self.alike & (self.free[:, None] == self.free)
 
@@ -149,6 +118,32 @@ class Cluster:
         radii = dict(zip(numbers, atomic_radii(numbers, {}), strict=True))
         radii |= zip(self.numbers, self.radii, strict=True)
         return replace(self, numbers=numbers, radii=np.array([radii[z] for z in numbers]))
+
+    @property
+    def support_positions(self) -> Array:
+        """[atoms, 3] of those that are not placed, as the user gave them."""
+        return self.substrate.positions if self.substrate else np.zeros((0, 3))
+
+    @property
+    def support_name(self) -> str | None:
+        """Words that change with any of the support's atoms."""
+        return str(self.substrate) if self.substrate else None
+
+    def has_support_of(self, frame: Frame) -> bool:
+        """Whether a label of any formula was computed in this space."""
+        if not (slab := self.substrate):
+            return not frame.pbc.any()
+        fixed = np.zeros(len(frame.numbers), bool) if frame.fixed is None else frame.fixed
+        return (
+            np.array_equal(frame.numbers[: len(slab)], slab.numbers)
+            and np.array_equal(np.flatnonzero(fixed), np.flatnonzero(slab.fixed))
+            and np.allclose(frame.cell, slab.cell, atol=1e-3)
+            and np.allclose(frame.positions[fixed], slab.positions[slab.fixed], atol=1e-3)
+        )
+
+    def placed_in(self, frame: Frame) -> Array:
+        """The atomic numbers, beyond the support's, of a frame of any formula in this space."""
+        return frame.numbers[(~self.placed).sum() :]
 
     def frame(self, positions: Array, **fields: Any) -> Frame:
         fixed = None if self.free.all() else ~self.free

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from luciola.report.accuracy import draw_parity, errors
-from luciola.report.figures import new_figure, png
+from luciola.results.report.accuracy import draw_parity, errors
+from luciola.results.report.figures import new_figure, png
 from luciola.structures.frame import Array
 
 Runs = dict[tuple[str, str], dict[str, Array]]  # by model and split

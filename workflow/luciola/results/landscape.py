@@ -7,8 +7,8 @@ import numpy as np
 from luciola.campaign import sweep
 from luciola.campaign.folder import LANDSCAPE, TRAIL
 from luciola.campaign.state import Campaign
-from luciola.report.landscape import Landscape
-from luciola.report.latent import embed
+from luciola.results.report.landscape import Landscape
+from luciola.results.report.latent import embed
 from luciola.search.isomers import answer
 from luciola.search.trail import ancestry
 from luciola.store.hdf5 import kind_if_whole, read_arrays
@@ -23,18 +23,18 @@ _MOST_ATOMS = 100_000  # in all structures of the map
 def landscape(campaign: Campaign, formula: str = "") -> None:
     """Map what the searches have visited, as the last model sees it."""
     (campaign,) = (m for m in sweep.members(campaign) if m.folder.formula == formula.strip("/"))
-    cluster, folder, rng = campaign.cluster, campaign.folder, campaign.rng(0, "landscape")
+    space, folder, rng = campaign.space, campaign.folder, campaign.rng(0, "landscape")
     labels = [f for f in campaign.labels(campaign.calls(folder.last_collected())) if f.is_candidate]
-    found = [minimum.positions for minimum in answer(cluster, labels)]
-    most = min(campaign.settings.landscape.structures, _MOST_ATOMS // len(cluster))
+    found = [minimum.positions for minimum in answer(space, labels)]
+    most = min(campaign.settings.landscape.structures, _MOST_ATOMS // len(space))
     visited, paths = _visited(campaign, most, rng)
     positions = np.array([*found, *(visited or (label.positions for label in labels[:most]))])
 
     model, energies, descriptors = load_model(folder.latest_model(), "cpu"), [], []
     for part in np.array_split(positions, 1 + positions.size // 10_000):
-        results = model.assess(cluster.numbers, part, cluster.lattice)
+        results = model.assess(space.numbers, part, space.lattice)
         energies.append(results["energies"])
-        descriptors.append(results["descriptors"][:, cluster.placed].astype(np.float32))
+        descriptors.append(results["descriptors"][:, space.placed].astype(np.float32))
     paths = [[len(found) + index for index in path] for path in paths]
     drawn = Landscape(
         embed(np.concatenate(descriptors), rng), np.concatenate(energies), len(found), paths
@@ -61,7 +61,7 @@ def _visited(
 
     last = read_arrays(files[-1], "trail")[0]["positions"].astype(float)
     order = [index for index in intact[np.argsort(energies[intact])] if index >= firsts[-2]]
-    best = distinct(campaign.cluster, (last[index - firsts[-2]] for index in order), _PATHS)
+    best = distinct(campaign.space, (last[index - firsts[-2]] for index in order), _PATHS)
     paths = [path[-_PATH_LENGTH:] for path in ancestry(keys, parents, [order[i] for i in best])]
     paths = [[index for index in path if np.isfinite(energies[index])] for path in paths]
     chosen = np.union1d(rng.permutation(intact)[:most], [index for p in paths for index in p])

@@ -8,9 +8,9 @@ from typing import Any
 
 import luciola
 from luciola.campaign import policy, reranking
-from luciola.campaign.progress import stop_reason
 from luciola.campaign.state import Campaign
-from luciola.report.rounds import summarise_rounds
+from luciola.results.progress import stop_reason
+from luciola.results.rounds import summarise_rounds
 from luciola.search.isomers import TIE, answer, end_points, isomers, split
 from luciola.structures.description import fragments
 from luciola.structures.frame import STUCK, Frame
@@ -30,7 +30,7 @@ class Findings:
 
     @cached_property
     def own_second_calls(self) -> list[Frame]:
-        key = self.campaign.cluster.numbers.tobytes()
+        key = self.campaign.space.numbers.tobytes()
         return [call for call in self.second_calls if call.numbers.tobytes() == key]
 
     @cached_property
@@ -40,17 +40,17 @@ class Findings:
     @cached_property
     def minima(self) -> list[Frame]:
         """The verified ones, or while there is none the lowest point."""
-        return answer(self.campaign.cluster, self.labels)
+        return answer(self.campaign.space, self.labels)
 
     @cached_property
     def isomers(self) -> list[Frame]:
         reranked = {call.parent.rpartition(":")[0] for call in self.own_second_calls}
-        return isomers(self.campaign.cluster, self.labels, {*self.others, *reranked})
+        return isomers(self.campaign.space, self.labels, {*self.others, *reranked})
 
     @cached_property
     def dissociates(self) -> tuple[str, ...] | None:
         end = split(self.labels)
-        return fragments(self.campaign.cluster, end.positions) if end else None
+        return fragments(self.campaign.space, end.positions) if end else None
 
     @cached_property
     def caveat(self) -> str:
@@ -86,7 +86,7 @@ class Findings:
 
     def _binding_energy(self) -> float | None:
         """Per atom, if the isolated atoms' energies are known."""
-        atoms, numbers = self.whole.atom_energies(self.everything), self.campaign.cluster.numbers
+        atoms, numbers = self.whole.atom_energies(self.everything), self.campaign.space.numbers
         if not self.minima or self.campaign.substrate or not set(numbers) <= atoms.keys():
             return None
         return (self.minima[0].energy - sum(atoms[z] for z in numbers)) / len(numbers)

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import erf
 
-from luciola.report.figures import BLUE, ORANGE, new_figure
-from luciola.report.tables import Table
+from luciola.results.report.figures import BLUE, ORANGE, new_figure
+from luciola.results.tables import Table
 from luciola.structures.frame import Frame
 
 

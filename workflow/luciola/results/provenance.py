@@ -9,9 +9,9 @@ import yaml
 
 from luciola import __version__
 from luciola.campaign.state import Campaign
-from luciola.campaign.summary import Findings
-from luciola.report.methods import Methods
-from luciola.report.page import Provenance
+from luciola.results.report.methods import Methods
+from luciola.results.report.page import Provenance
+from luciola.results.summary import Findings
 from luciola.settings.secrets import concealed
 from luciola.store.hdf5 import kind_if_whole, read_arrays
 from luciola.store.theory import shareable

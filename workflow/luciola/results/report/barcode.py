@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from luciola.report.figures import new_figure, png
+from luciola.results.report.figures import new_figure, png
 from luciola.structures.frame import Array
 
 _PANELS = {"β₀": "#5d3a9b", "β₁": "#0072b2", "β₂": "#e69f00", "PPI": "#009e73"}

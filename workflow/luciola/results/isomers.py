@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from luciola.report.tables import Row, Table
-from luciola.structures.cluster import Cluster
+from luciola.results.tables import Row, Table
 from luciola.structures.description import is_planar, out_of_plane, point_group
 from luciola.structures.frame import Frame
+from luciola.structures.spaces.base import Space
 
 _SHOWN = {
     "rank": ("rank", "d"),
@@ -23,7 +23,7 @@ _SHOWN = {
 def isomer_table(
     title: str,
     formula: str,
-    cluster: Cluster,
+    space: Space,
     isomers: Sequence[Frame],
     reranked: Mapping[str, Sequence[Frame | None]],
 ) -> Table:
@@ -38,9 +38,9 @@ def isomer_table(
             "rank": rank if isomer.converged else None,
             "energy": isomer.energy,
             "relative_energy": isomer.energy - isomers[0].energy,
-            "point_group": point_group(cluster, isomer.positions),
-            "planar": is_planar(cluster, isomer.positions),
-            "out_of_plane": out_of_plane(cluster, isomer.positions),
+            "point_group": point_group(space, isomer.positions),
+            "planar": is_planar(space, isomer.positions),
+            "out_of_plane": out_of_plane(space, isomer.positions),
             "moment": isomer.moment,
             "max_force": isomer.max_force,
             "converged": isomer.converged,

@@ -14,10 +14,10 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy.spatial.transform import Rotation
 
-from luciola.report.figures import new_figure
-from luciola.structures.cluster import Cluster, pair_distances
+from luciola.results.report.figures import new_figure
 from luciola.structures.description import is_planar
 from luciola.structures.frame import Array
+from luciola.structures.spaces.base import Space, pair_distances
 
 _BONDED = 1.2  # bond lengths
 _SMALL_CELL = 12.0  # Å along which a surface is shown twice, so that its pattern can be seen
@@ -34,29 +34,29 @@ class Scene:
     bonds: Array  # [bonds, 2]
 
     @classmethod
-    def of(cls, caption: str, cluster: Cluster, positions: Array) -> Self:
-        atoms = np.arange(len(cluster))
-        if slab := cluster.substrate:
+    def of(cls, caption: str, space: Space, positions: Array) -> Self:
+        atoms = np.arange(len(space))
+        if slab := space.substrate:
             # An island stays whole, with the substrate's nearest images around it.
-            placed = positions[cluster.placed]
-            middle = placed[cluster.distances(placed).sum(1).argmin()]
+            placed = positions[space.placed]
+            middle = placed[space.distances(placed).sum(1).argmin()]
             positions, basis = slab.plane.nearest(positions, middle), slab.plane.basis
             repeats = [range(1 + (np.linalg.norm(edge) < _SMALL_CELL)) for edge in basis]
             shifts = np.array([*product(*repeats)]) @ basis
             positions = (shifts[:, None] + positions).reshape(-1, 3) @ slab.axes.T
             atoms = np.tile(atoms, len(shifts))
         else:
-            flat, centred = is_planar(cluster, positions), positions - positions.mean(0)
+            flat, centred = is_planar(space, positions), positions - positions.mean(0)
             axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
             positions = centred @ (axes * np.sign(np.linalg.det(axes)))
             if not flat:  # seen along an axis, atoms hide each other
                 positions = Rotation.from_euler("xy", [20, 15], degrees=True).apply(positions)
-        radii, placed = cluster.radii[atoms], cluster.placed[atoms]
+        radii, placed = space.radii[atoms], space.placed[atoms]
         near = pair_distances(positions) < _BONDED * (radii[:, None] + radii)
-        colours = jmol_colors[cluster.numbers[atoms]]
+        colours = jmol_colors[space.numbers[atoms]]
         return cls(
             caption,
-            cluster.numbers[atoms],
+            space.numbers[atoms],
             positions - positions.mean(0),
             radii * np.where(placed, 0.5, 0.85),
             np.where(placed[:, None], colours, 0.6 + 0.35 * colours),

@@ -11,7 +11,7 @@ from ase.data import chemical_symbols
 from scipy.optimize import linprog
 
 from luciola.settings.formulas import numbers_of
-from luciola.settings.references import GASES, needed_references
+from luciola.settings.reservoirs import GASES, needed_references
 from luciola.settings.system import System
 from luciola.structures.frame import Array
 

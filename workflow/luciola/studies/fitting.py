@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from luciola.errors import LuciolaError
-from luciola.report.accuracy import errors, in_words, parity_plot
-from luciola.report.figures import is_our_png
+from luciola.results.report.accuracy import errors, in_words, parity_plot
+from luciola.results.report.figures import is_our_png
 from luciola.settings.model import Surrogate
 from luciola.settings.system import MAX_SLAB_ATOMS
 from luciola.store.atomic import write_atomically
@@ -149,7 +149,7 @@ def predict(model: Path, inputs: Sequence[Path], output: Path) -> str:
 
 
 def barcode(path: Path, output: Path, reach: float) -> str:
-    from luciola.report.barcode import barcode_plot
+    from luciola.results.report.barcode import barcode_plot
 
     if reach > _LONGEST_BAR:
         raise LuciolaError(f"--range is {reach} Å, and the limit is {_LONGEST_BAR}")

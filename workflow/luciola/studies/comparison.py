@@ -57,13 +57,13 @@ def contender(campaign: Campaign, algorithm: str) -> Searcher:
     settings = campaign.settings
     changes = {"agents": settings.study.agents} | _CHANGES[algorithm]
     model = load_model(model_file(campaign), settings.surrogate.device)
-    searcher = make_searcher(campaign.cluster, model, settings.search.model_copy(update=changes))
+    searcher = make_searcher(campaign.space, model, settings.search.model_copy(update=changes))
     return replace(searcher, limits=THOROUGH)
 
 
 def shared_starts(campaign: Campaign, replicate: int) -> Array:
     count, rng = campaign.settings.study.agents, campaign.rng(replicate, "study")
-    return uniform_starts(campaign.cluster, count, rng)
+    return uniform_starts(campaign.space, count, rng)
 
 
 def write_run(path: Path, energies: Sequence[float], positions: Sequence[Array]) -> None:
@@ -87,7 +87,7 @@ def study_run(campaign: Campaign, algorithm: str, replicate: int) -> None:
 
 def study(campaign: Campaign) -> None:
     """The figure, its numbers, and the lowest structure that any run found."""
-    from luciola.report.comparison import Comparison
+    from luciola.results.report.comparison import Comparison
     from luciola.store.extxyz import extxyz
 
     root, settings = campaign.folder.root, campaign.settings.study
@@ -98,8 +98,8 @@ def study(campaign: Campaign) -> None:
     }
     comparison = Comparison(energies, settings.agents, settings.tolerance)
     best = min(runs.values(), key=lambda run: run["energies"].min())
-    positions = campaign.cluster.pinned(best["lowest"].astype(float))
-    lowest = campaign.cluster.frame(positions, purpose="study", predicted=comparison.minimum)
+    positions = campaign.space.pinned(best["lowest"].astype(float))
+    lowest = campaign.space.frame(positions, purpose="study", predicted=comparison.minimum)
     campaign.publish(STUDY_RESULTS["lowest"], extxyz([lowest]))
     campaign.publish(STUDY_RESULTS["figure"], comparison.figure())
     campaign.publish(STUDY_RESULTS["numbers"], json.dumps(comparison.numbers(), indent=2) + "\n")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from luciola.report.figures import new_figure, png
+from luciola.results.report.figures import new_figure, png
 from luciola.structures.frame import Array
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from luciola.report.figures import new_figure, png
+from luciola.results.report.figures import new_figure, png
 from luciola.structures.frame import Array
 
 _MOST_ARROWS = 6  # of a path: its last ones

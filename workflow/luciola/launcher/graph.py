@@ -26,9 +26,9 @@ from luciola.campaign.folder import (
 )
 from luciola.campaign.ownership import require_room
 from luciola.campaign.physics import changed_physics
-from luciola.campaign.progress import failure_message
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
+from luciola.results.progress import failure_message
 from luciola.settings import parse_settings
 from luciola.store.lease import Lease
 
@@ -148,7 +148,7 @@ class Loop:
     def results(self, checkpoints: Any) -> list[str]:
         """With the last plan: results of an earlier, smaller budget must not pass for the end."""
         if self.campaign.settings.validation.models:
-            from luciola.campaign.validation import mark
+            from luciola.studies.validation import mark
 
             return [mark(self.campaign)]
         return [self.last_plan(checkpoints), *RESULTS.values()]
@@ -174,12 +174,12 @@ class Loop:
         files = self.results(checkpoints) if self.campaign.settings.surrogate.learn else []
         if files:
             self.finish()
-        from luciola.campaign.study import run_files
+        from luciola.studies.comparison import run_files
 
         return [*files, *run_files(self.campaign).values()]
 
     def validation_runs(self, _: Any) -> list[str]:
-        from luciola.campaign.validation import run_files
+        from luciola.studies.validation import run_files
 
         return [*run_files(self.campaign).values()]
 

@@ -6,7 +6,7 @@ from luciola.campaign import policy, references, sweep
 from luciola.campaign.driver import running_driver
 from luciola.campaign.journal import finished_calls
 from luciola.campaign.state import Campaign
-from luciola.report.rounds import HEADINGS, summarise_rounds, text_row
+from luciola.results.rounds import HEADINGS, summarise_rounds, text_row
 from luciola.structures.frame import Frame
 
 
@@ -73,7 +73,7 @@ def status(campaign: Campaign) -> str:
     if lease := running_driver(campaign):
         state = f"running, as process {lease.owner['pid']} on {lease.owner['host']}"
     elif settings.validation.models:
-        from luciola.campaign.validation import mark
+        from luciola.studies.validation import mark
 
         done = (campaign.folder.root / mark(campaign)).exists()
         return f"The validation is {'finished' if done else 'interrupted'}."

@@ -1,0 +1,1 @@
+"""What a campaign has found: isomers, stability, the summary and the report."""

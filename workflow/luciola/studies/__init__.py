@@ -1,0 +1,1 @@
+"""Work that calls no target: fits, validations and comparisons of algorithms."""

@@ -19,9 +19,10 @@ from luciola.settings import parse_settings
 from luciola.store.frames import write_frames
 from luciola.structures.generation import initial_structures
 from relaxation_speed import emt_label
+from round_cost import plan_of
 from timing import Cost, measured
 
-SCRIPTS = Path(__file__).parent.parent / "scripts"
+STEP = Path(__file__).parent.parent / "scripts/step.py"
 CASES = ("20,100,48", "200,100,48", "20,1000,48", "20,100,480")
 
 
@@ -39,13 +40,13 @@ def add_rounds(campaign: Campaign, rounds: int) -> None:
             )
             for job, positions in enumerate(batch)
         ]
-        replace(plan, calls_before=4 * index, frames=frames).save(campaign.folder.path(PLAN, index))
+        plan_of(plan, frames, 4 * index).save(campaign.folder.path(PLAN, index))
         write_frames(campaign.folder.path(CALLS, index), frames)
 
 
 def costs(root: Path, atoms: int, labels: int, agents: int) -> Iterator[tuple[str, Cost]]:
     def rule(name: str, *words: int) -> tuple[str, Cost]:
-        return name, measured(sys.executable, SCRIPTS / f"{name}.py", *map(str, words), cwd=root)
+        return name, measured(sys.executable, STEP, name, *map(str, words), cwd=root)
 
     def command(line: str) -> tuple[str, Cost]:
         words = ("luciola", *line.split())
@@ -65,7 +66,7 @@ def costs(root: Path, atoms: int, labels: int, agents: int) -> Iterator[tuple[st
     add_rounds(campaign, last + 1)
     yield rule("train", last)
     yield rule("search", last)
-    yield rule("select_batch", last + 1)
+    yield rule("select", last + 1)
     yield rule("label", last + 1, 0)
     yield rule("collect", last + 1)
     yield "next train", rule("train", last + 1)[1]

@@ -1,7 +1,7 @@
 """Seconds of a round's `train` and `search`, on a GPU beside the CPU of the same machine.
 
-Each is the first round of a default campaign on EMT with 16 labels. The CPU has as many threads as
-OMP_NUM_THREADS gives it. A small campaign on each device comes first, so start-up is left out.
+Each is the first round of a default campaign on EMT with 16 labels. The CPU has the 4 threads of
+a job. A small campaign on each device comes first, so start-up is left out.
 """
 
 import argparse
@@ -10,11 +10,9 @@ import time
 from pathlib import Path
 
 from luciola.campaign.folder import Folder
-from luciola.campaign.learning import train
-from luciola.campaign.searching import search
 from luciola.campaign.state import Campaign
 from luciola.settings import parse_settings
-from plain_loop import rounds
+from luciola.api import driving
 
 SLAB = {"element": "Cu", "facet": 111, "layers": 3, "supercell": [[5, 0], [0, 5]]}
 CASES = {
@@ -36,12 +34,14 @@ def seconds(case: dict, device: str) -> list[float]:
         "surrogate": case.get("surrogate", {}) | {"device": device},
         "selection": {"initial": 16},
     }
-    with tempfile.TemporaryDirectory() as name:
-        campaign, times = Campaign(Folder(Path(name)), parse_settings(config, Path(name))), []
-        index = next(rounds(campaign))
-        for step in (train, search):
+    with (
+        tempfile.TemporaryDirectory() as name,
+        driving(Campaign(Folder(Path(name)), parse_settings(config))) as runner,
+    ):
+        index, times = next(runner.rounds()), []
+        for step in ("train", "search"):
             start = time.perf_counter()
-            step(campaign, index)
+            runner.step(step, index)
             times.append(time.perf_counter() - start)
         return times
 

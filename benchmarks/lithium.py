@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from luciola.campaign.folder import Folder
+from luciola.campaign.ledger import Ledger
 from luciola.campaign.state import Campaign
 from luciola.results.report.accuracy import errors
 from luciola.settings import parse_settings
@@ -21,7 +22,7 @@ from luciola.settings.model import Surrogate
 from luciola.structures.frame import TRAINING, Frame
 from luciola.structures.twins import folds
 from luciola.surrogates.models import fit_model, predict
-from plain_loop import rounds
+from target_calls import temporary
 
 TOLERANCE = 0.05
 TABLE_1: dict[str, dict[str, Any]] = {
@@ -41,10 +42,9 @@ TABLE_1: dict[str, dict[str, Any]] = {
 def calls_of(formula: str, **sections: Any) -> Iterator[list[Frame]]:
     """A fresh campaign's calls so far, after each round."""
     config = {"system": {"formula": formula}, "target": {"calculator": "xtb"}} | sections
-    with tempfile.TemporaryDirectory() as root:
-        campaign = Campaign(Folder(Path(root)), parse_settings(config))
-        for index in rounds(campaign):
-            yield campaign.folder.calls(index)
+    with temporary(config) as runner:
+        for index in runner.rounds():
+            yield runner.campaign.ledger(index).calls
 
 
 def swarm_on_target(
@@ -61,13 +61,13 @@ def swarm_on_target(
 
 
 def compare_models(campaign: Campaign, epochs: int, only: str) -> None:
-    calls = campaign.folder.calls(campaign.folder.last_collected())
-    labels = [label for label in campaign.labels(calls) if label.purpose == TRAINING]
+    ledger = campaign.ledger()
+    labels = [label for label in ledger.labels if label.purpose == TRAINING]
     held = folds(np.array([f.relaxation for f in labels]), 10, np.random.default_rng(0)) < 3
     training = [label for label, out in zip(labels, held, strict=True) if not out]
     tests = {"Li3-10": [label for label, out in zip(labels, held, strict=True) if out]}
     for formula, particles in (("Li20", 15), ("Li40", 6)):
-        tests[formula] = campaign.labels([*swarm_on_target(formula, particles, 2, 20)][-1])
+        tests[formula] = Ledger([*swarm_on_target(formula, particles, 2, 20)][-1]).labels
     print(f"{len(labels)} structures; testing on", {name: len(t) for name, t in tests.items()})
 
     contenders = {
@@ -84,7 +84,12 @@ def compare_models(campaign: Campaign, epochs: int, only: str) -> None:
             continue
         start, rng = time.process_time(), np.random.default_rng(0)
         model = fit_model(
-            None, training, Surrogate(**settings), rng, None, campaign.atom_energies(calls)
+            None,
+            training,
+            Surrogate(**settings),
+            rng,
+            None,
+            campaign.givens.atom_energies(ledger.labels),
         )
         row = []
         for size, frames in tests.items():
@@ -121,9 +126,7 @@ def compare_calls(campaign: Campaign, seeds: int, reference: float) -> None:
                 break
         return calls
 
-    describe(
-        "the paper's protocol", campaign.folder.calls(campaign.folder.last_collected()), reference
-    )
+    describe("the paper's protocol", campaign.ledger().calls, reference)
     for seed in range(seeds):
         describe(
             f"default, seed {seed}", until_reached(calls_of("Li20", seed=seed), 100), reference

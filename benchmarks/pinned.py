@@ -13,15 +13,9 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
-import ase.io
 from ase import Atoms
 
-from luciola.campaign.checks import check
-from luciola.campaign.folder import Folder
-from luciola.campaign.state import Campaign
-from luciola.results.publishing import report
-from luciola.settings import load_settings
-from plain_loop import rounds
+import luciola
 
 CONFIGS = {path.stem: path for path in sorted(Path(__file__).with_suffix("").glob("*.yaml"))}
 
@@ -31,22 +25,14 @@ def line(label: Atoms) -> str:
     return f"{info['round']},{info['purpose']},{label.symbols.formula:hill},{energy:.6f}"
 
 
-def labels_of(config: Path) -> list[Atoms]:
-    with tempfile.TemporaryDirectory() as folder:
-        campaign = Campaign(Folder(Path(folder)), load_settings(config))
-        check(campaign)
-        list(rounds(campaign))
-        report(campaign)
-        return ase.io.read(Path(folder) / "results/labels.extxyz", ":")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", choices=[*CONFIGS])
     parser.add_argument("--record", action="store_true")
     args, changed = parser.parse_args(), False
     for name in args.names or CONFIGS:
-        lines, path = [*map(line, labels_of(CONFIGS[name]))], CONFIGS[name].with_suffix(".csv")
+        lines = [*map(line, luciola.run(CONFIGS[name], progress=False).labels)]
+        path = CONFIGS[name].with_suffix(".csv")
         if args.record:
             path.write_text("\n".join([*lines, ""]))
         recorded = path.read_text().splitlines()

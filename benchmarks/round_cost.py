@@ -16,6 +16,9 @@ import numpy as np
 from luciola.campaign.folder import CALLS, PLAN
 from luciola.campaign.state import Campaign
 from luciola.store.frames import write_frames
+from luciola.campaign.plan import Plan
+from luciola.campaign.requests import Request
+from luciola.structures.frame import Frame
 from timing import measured
 
 
@@ -23,10 +26,16 @@ def cpu_seconds(*words: str | Path) -> float:
     return measured(sys.executable, "-m", "luciola", *words).cpu
 
 
+def plan_of(like: Plan, frames: list[Frame], calls_before: int) -> Plan:
+    decision = replace(like.decision(""), requests=[*map(Request, frames)])
+    sizes = [1] * len(frames)
+    return replace(like, decisions={"": decision}, job_sizes=sizes, calls_before=calls_before)
+
+
 def lengthen(campaign: Campaign, rounds: int) -> None:
     """Overwrite the rounds with `rounds` copies of round 1, the last of them still open."""
     plan, rng = campaign.plan(1), np.random.default_rng(0)
-    calls = [call for call in campaign.folder.calls(1) if call.round == 1]
+    calls = [call for call in campaign.ledger(1).calls if call.round == 1]
     for path in (campaign.folder.root / "rounds").rglob("*.h5"):
         path.unlink()
     for index in range(rounds + 1):
@@ -39,9 +48,7 @@ def lengthen(campaign: Campaign, rounds: int) -> None:
             )
             for job, call in enumerate(calls)
         ]
-        replace(plan, calls_before=index * len(calls), frames=frames).save(
-            campaign.folder.path(PLAN, index)
-        )
+        plan_of(plan, frames, index * len(calls)).save(campaign.folder.path(PLAN, index))
         if index < rounds:
             write_frames(campaign.folder.path(CALLS, index), frames)
 

@@ -5,26 +5,23 @@ import tempfile
 import time
 from pathlib import Path
 
-from luciola.campaign import sweep
+import luciola
+from luciola.campaign.ledger import Ledger
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
 from luciola.settings import parse_settings
-from plain_loop import rounds
 
 TOLERANCE = 0.05  # eV
 
 
 def finished(root: Path, formula: str, calculator: str, seed: int) -> Campaign:
     config = {"system": {"formula": formula}, "target": {"calculator": calculator}, "seed": seed}
-    campaign = Campaign(Folder(root), parse_settings(config))
-    if not campaign.folder.settings.exists():
-        list(rounds(campaign))
-    return campaign
+    luciola.run(config | {"landscape": {"structures": 0}}, directory=root, progress=False)
+    return Campaign.load(root)
 
 
-def energies(campaign: Campaign) -> list[float]:
-    calls = campaign.calls(campaign.folder.last_collected())
-    return [float("inf") if call.error else call.energy for call in calls]
+def energies(ledger: Ledger) -> list[float]:
+    return [float("inf") if call.error else call.energy for call in ledger.calls]
 
 
 def main() -> None:
@@ -39,10 +36,10 @@ def main() -> None:
         whole = finished(root / "sweep", args.formulas, args.calculator, args.seed)
         middle, totals = time.process_time(), [0, 0, 0]
         print("formula | calls: sweep, alone | to the minimum: sweep, alone | sweep − alone (eV)")
-        for member in sweep.members(whole):
-            formula = member.settings.system.formula
-            together = energies(member)
-            alone = energies(finished(root / formula, formula, args.calculator, args.seed))
+        for problem in whole.problems():
+            formula = problem.name
+            together = energies(whole.ledger().only(problem.owns))
+            alone = energies(finished(root / formula, formula, args.calculator, args.seed).ledger())
             goal = min(*together, *alone) + TOLERANCE
             reached = [
                 next((n for n, energy in enumerate(run, 1) if energy < goal), len(run))
@@ -51,7 +48,7 @@ def main() -> None:
             totals = [a + b for a, b in zip(totals, [len(alone), *reached], strict=True)]
             gap = min(together) - min(alone)
             print(f"{formula} | {len(together)}, {len(alone)} | {reached} | {gap:.3f}", flush=True)
-        calls = len(energies(whole))
+        calls = len(whole.ledger())
         print(f"All calls: {calls} against {totals[0]}, {calls / totals[0]:.2f}")
         print(f"To the minima: {totals[1]} against {totals[2]}, {totals[1] / totals[2]:.2f}")
         print(f"Rounds of the sweep: {whole.folder.latest_round()}")

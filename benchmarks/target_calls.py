@@ -24,7 +24,7 @@ from luciola.settings import parse_settings
 from luciola.store.frames import write_frames
 from luciola.structures.frame import Frame
 from luciola.structures.identity import Catalogue
-from plain_loop import rounds
+from luciola.api import Runner, driving
 from problems import EMT, PROBLEMS, RUNS, TOLERANCE, XTB, Problem
 
 COLUMNS = ("problem", "variant", "batch", "seed", "calls", "rounds", "excess", "matched")
@@ -33,9 +33,13 @@ _SOURCE_CALLS = 32
 
 
 @contextmanager
-def temporary(config: dict[str, Any]) -> Iterator[Campaign]:
-    with tempfile.TemporaryDirectory() as root:
-        yield Campaign(Folder(Path(root)), parse_settings(config))
+def temporary(config: dict[str, Any]) -> Iterator[Runner]:
+    """What `luciola.run` drives, for a campaign that is to be left after some round."""
+    with (
+        tempfile.TemporaryDirectory() as root,
+        driving(Campaign(Folder(Path(root)), parse_settings(config))) as runner,
+    ):
+        yield runner
 
 
 def source_configs(problem: Problem, variant: str) -> list[dict[str, Any]]:
@@ -54,9 +58,8 @@ def source_configs(problem: Problem, variant: str) -> list[dict[str, Any]]:
 def finished_labels(config: dict[str, Any], path: Path) -> Path:
     if not path.exists():
         short = {"budget": {"target_calls": _SOURCE_CALLS}, "verification": {"isomers": 0}}
-        with temporary(config | short) as campaign:
-            last = max(rounds(campaign))
-            write_frames(path, campaign.labels(campaign.folder.calls(last)))
+        with temporary(config | short) as runner:
+            write_frames(path, runner.campaign.ledger(max(runner.rounds())).labels)
     return path
 
 
@@ -78,14 +81,14 @@ def run(args: argparse.Namespace, problem: Problem, data: list[str], seed: int) 
         "seed": seed,
     }
     reference = problem.minimum.get_potential_energy()
-    with temporary(config) as campaign:
-        for index in rounds(campaign):
-            calls = campaign.folder.calls(index)
-            best = min(campaign.labels(calls), key=lambda label: label.energy, default=None)
+    with temporary(config) as runner:
+        for index in runner.rounds():
+            calls = (ledger := runner.campaign.ledger(index)).calls
+            best = min(ledger.labels, key=lambda label: label.energy, default=None)
             excess = best.energy - reference if best else float("inf")
             if excess < TOLERANCE or len(calls) >= args.cutoff:
                 break
-        matched = best and excess < TOLERANCE and is_the_reference(campaign, best, problem)
+        matched = best and excess < TOLERANCE and is_the_reference(runner.campaign, best, problem)
     waits = len({call.round for call in calls})
     values = (len(calls), waits, f"{excess:.4f}", int(bool(matched)))
     return dict(zip(COLUMNS, (problem.name, args.variant, args.batch, seed, *values), strict=True))

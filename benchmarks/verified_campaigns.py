@@ -1,13 +1,15 @@
 """Default campaigns whose answers `verified_answers.py` then judges.
 
-Each keeps its folder, and one that has its results is not run again. To measure another release,
-run this file with that release's Python. GPAW's systems need `gpaw` on the PATH.
+Each keeps its folder, and one that has its results is not run again. GPAW's systems need `gpaw` on the PATH.
 """
 
 import argparse
 import multiprocessing
 import os
-import shutil
+import json
+import subprocess
+from contextlib import suppress
+import luciola
 import time
 from functools import partial
 from pathlib import Path
@@ -17,7 +19,6 @@ from luciola.campaign.folder import RESULTS, Folder
 from luciola.campaign.state import Campaign
 from luciola.results.publishing import report
 from luciola.settings import parse_settings
-from plain_loop import rounds
 from problems import EMT, HERE, XTB
 
 GPAW = {"calculator": "gpaw", "options": {"h": 0.25, "box": 16, "spin_polarised": False}}
@@ -72,18 +73,17 @@ def config_of(name: str, fault: str = "", seed: int = 0) -> dict[str, Any]:
     return config
 
 
-def run(folder: Path, fault: str, case: tuple[str, int]) -> None:
+def run(folder: Path, fault: str, release: str, case: tuple[str, int]) -> None:
     name, seed = case
     root, start = folder.absolute() / f"{name}+{fault}+{seed}", time.perf_counter()
-    if (root / RESULTS["summary"]).exists():
-        return
-    shutil.rmtree(root, ignore_errors=True)
-    root.mkdir(parents=True)
-    campaign = Campaign(Folder(root), parse_settings(config_of(name, fault, seed)))
-    for index in rounds(campaign):
-        if index > campaign.settings.budget.target_calls:  # its rounds make no calls
-            break
-    report(campaign)
+    config = config_of(name, fault, seed) | {"landscape": {"structures": 0}}
+    if release:
+        path = root.with_name(f"{root.name}.yaml")
+        path.write_text(json.dumps(config))
+        subprocess.run([release, "run", path, "--directory", root, "--cores", "1"], check=False)
+    else:
+        with suppress(luciola.LuciolaError):  # a failure is among the results
+            luciola.run(config, directory=root, progress=False)
     print(f"{root.name}: {time.perf_counter() - start:.0f} s", flush=True)
 
 
@@ -93,12 +93,14 @@ def main() -> None:
     parser.add_argument("systems", nargs="*", default=[*TUNED, *HELD_OUT], help=", ".join(SYSTEMS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--fault", choices=("wrong", "noise"), default="")
+    parser.add_argument("--release", default="", help="the `luciola` command of another release")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
+    args.folder.mkdir(parents=True, exist_ok=True)
     cases = [(name, seed) for seed in args.seeds for name in args.systems]
     with multiprocessing.get_context("spawn").Pool(args.processes) as pool:
-        pool.map(partial(run, args.folder, args.fault), cases, chunksize=1)
+        pool.map(partial(run, args.folder, args.fault, args.release), cases, chunksize=1)
 
 
 if __name__ == "__main__":

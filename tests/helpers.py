@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
+from luciola.campaign.strategies import strategy_for
 from luciola.settings import parse_settings
 from luciola.settings.system import Slab
 from luciola.structures.frame import Frame
@@ -83,6 +84,14 @@ def small_config(folder, formula="Cu7", calls=20, options=None, **sections):
 
 def campaign_in(folder, config):
     return Campaign(Folder(folder), parse_settings(config, folder))
+
+
+def all_calls(campaign):
+    return campaign.ledger().calls
+
+
+def first_structures(campaign, problem=0):
+    return strategy_for(campaign.problems()[problem], campaign.givens).first_structures()
 
 
 def calls_begun(folder):

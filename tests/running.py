@@ -11,15 +11,18 @@ from pathlib import Path
 import psutil
 
 from helpers import campaign_in
-from luciola.campaign.checks import check
+from luciola.api import driving
 from luciola.results.publishing import report
-from plain_loop import rounds
+
+
+def rounds(campaign):
+    with driving(campaign) as runner:
+        yield from runner.rounds()
 
 
 def finished(folder, config):
-    campaign = campaign_in(folder, config)
-    check(campaign)
-    list(rounds(campaign))
+    """Whether or not its target fails."""
+    list(rounds(campaign := campaign_in(folder, config)))
     report(campaign)
     return campaign, json.loads((folder / "results/summary.json").read_text())
 

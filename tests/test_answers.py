@@ -7,9 +7,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from helpers import campaign_in, small_config
-from luciola.campaign import policy
+from luciola.campaign import budget
+from luciola.campaign.ledger import Ledger
 from luciola.cli import main
-from luciola.results.progress import all_calls, status
+from helpers import all_calls
+from luciola.results.progress import status
 from luciola.structures.frame import CHECK, PROBE, VERIFY
 from running import command, finished, order, rows_of, run, summary_of
 
@@ -80,4 +82,4 @@ def test_a_ground_state_far_below_all_else_is_believed(tmp_path):
 )
 def test_the_lowest_isomer_goes_first_and_none_is_begun_in_vain(tmp_path, left, lowest, begun):
     asked = campaign_in(tmp_path, small_config(tmp_path, calls=left)).settings
-    assert policy.verifications_now(asked, [], 3, lowest) == begun
+    assert budget.verifications_now(asked, Ledger([]), 3, lowest) == begun

@@ -11,22 +11,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import calls_begun, campaign_in, emt_label, small_config
-from luciola.campaign import planning, policy
+from luciola.campaign import budget as shares
+from luciola.campaign.ledger import Ledger
+from luciola.campaign.stopping import is_finished, outlook
+from luciola.campaign.strategies import default
 from luciola.campaign.folder import JOB
-from luciola.campaign.labelling import label
-from luciola.campaign.plan import Plan
-from luciola.results.progress import all_calls, failure_message, status
+from luciola.campaign.steps.label import label
+from luciola.campaign.plan import Decision
+from helpers import all_calls
+from luciola.results.progress import failure_message, status
 from luciola.results.publishing import report
 from luciola.structures.frame import Frame
-from plain_loop import rounds
+from running import finished, rounds
 from test_verification import saddle, softest
-
-
-def run(folder, config):
-    campaign = campaign_in(folder, config)
-    list(rounds(campaign))
-    report(campaign)
-    return campaign, json.loads((folder / "results/summary.json").read_text())
 
 
 def read(folder, name):
@@ -35,7 +32,7 @@ def read(folder, name):
 
 def test_an_alloy_search_reports_the_targets_own_converged_minima(tmp_path):
     config = small_config(tmp_path, "CuAg12", 40, {}, search={"agents": 24, "generations": 3})
-    _, summary = run(tmp_path, config | {"name": "<b>x</b>", "verification": {"isomers": 2}})
+    _, summary = finished(tmp_path, config | {"name": "<b>x</b>", "verification": {"isomers": 2}})
     minima, labels = read(tmp_path, "minima"), read(tmp_path, "labels")
     assert summary["target_calls"] == len(calls_begun(tmp_path)) == len(labels) <= 40
     assert [a.info["round"] for a in labels] == sorted(a.info["round"] for a in labels)
@@ -48,15 +45,15 @@ def test_an_alloy_search_reports_the_targets_own_converged_minima(tmp_path):
     # The small atom sits at the centre of an icosahedron.
     assert np.ptp(minima[0].get_distances(0, range(1, 13))) < 0.02
     stricter = campaign_in(tmp_path, config | {"verification": {"fmax": 1e-6}})
-    assert not any(label.converged for label in stricter.labels(all_calls(stricter)))
+    assert not any(label.converged for label in stricter.ledger().labels)
     assert "<b>" not in (tmp_path / "results/report.html").read_text()
 
 
 def test_a_campaign_that_labels_a_saddle_point_does_not_report_it(tmp_path, monkeypatch):
     cluster, positions, _ = saddle("flat rhombus")
-    monkeypatch.setattr(planning, "initial_structures", lambda *_: [positions])
+    monkeypatch.setattr(default, "initial_structures", lambda *_: [positions])
     budget = {"target_calls": 60, "stop_below": 100.0}
-    _, summary = run(tmp_path, small_config(tmp_path, "Cu4", options={}, budget=budget))
+    _, summary = finished(tmp_path, small_config(tmp_path, "Cu4", options={}, budget=budget))
     (minimum,) = read(tmp_path, "minima")
     assert summary["stop_reason"] == "stop_below" and minimum.info["converged"]
     assert summary["best_energy"] < emt_label(cluster.numbers, positions).energy - 0.1
@@ -68,7 +65,9 @@ def test_a_campaign_that_labels_a_saddle_point_does_not_report_it(tmp_path, monk
     [("raise", "SCF did not"), ("nan", "not finite"), ("absurd", " energy of -4000")],
 )
 def test_bad_results_are_counted_and_the_search_goes_on(tmp_path, fault, cause):
-    _, summary = run(tmp_path, small_config(tmp_path, "Cu7", 36, {"fault": fault, "share": 0.25}))
+    _, summary = finished(
+        tmp_path, small_config(tmp_path, "Cu7", 36, {"fault": fault, "share": 0.25})
+    )
     assert summary["target_calls"] == len(calls_begun(tmp_path)) <= 36
     assert summary["failed_calls"] == summary["target_calls"] - len(read(tmp_path, "labels")) > 0
     assert all(cause in failure["error"] for failure in summary["failures"])
@@ -77,7 +76,7 @@ def test_bad_results_are_counted_and_the_search_goes_on(tmp_path, fault, cause):
 
 def test_a_target_that_always_fails_stops_the_run_in_its_own_words(tmp_path):
     config = small_config(tmp_path, "Cu7", 100, {"fault": "raise", "share": 1})
-    campaign, summary = run(tmp_path, config)
+    campaign, summary = finished(tmp_path, config)
     assert (summary["stop_reason"], summary["best_energy"]) == ("target_failed", None)
     assert summary["target_calls"] < 12
     assert "RuntimeError: SCF did not converge" in failure_message(campaign) in status(campaign)
@@ -85,7 +84,7 @@ def test_a_target_that_always_fails_stops_the_run_in_its_own_words(tmp_path):
 
 @pytest.mark.parametrize("calls", [1, 2, 5])
 def test_even_a_tiny_budget_is_a_ceiling(tmp_path, calls):
-    _, summary = run(tmp_path, small_config(tmp_path, "Cu7", calls, {}))
+    _, summary = finished(tmp_path, small_config(tmp_path, "Cu7", calls, {}))
     assert 1 <= summary["target_calls"] == len(calls_begun(tmp_path)) <= calls
     assert summary["minima"] == 1 and not summary["best_converged"]
 
@@ -93,7 +92,7 @@ def test_even_a_tiny_budget_is_a_ceiling(tmp_path, calls):
 def test_short_relaxations_keep_every_step(tmp_path):
     selection = {"batch": 2, "relax_steps": 3}
     config = small_config(tmp_path, "Cu9", 8, {}, selection=selection, verification={"isomers": 0})
-    run(tmp_path, config)
+    finished(tmp_path, config)
     first = [atoms for atoms in read(tmp_path, "labels") if atoms.info["round"] == 1][:3]
     assert [atoms.info["step"] for atoms in first] == [0, 1, 2]
     assert first[2].get_potential_energy() < first[0].get_potential_energy()
@@ -101,7 +100,7 @@ def test_short_relaxations_keep_every_step(tmp_path):
 
 def test_with_three_calls_in_ten_failing_the_search_still_finds_cu15(tmp_path):
     config = small_config(tmp_path, "Cu15", 36, {"fault": "raise", "share": 0.3})
-    _, summary = run(tmp_path, config | {"search": {"agents": 32, "generations": 3}})
+    _, summary = finished(tmp_path, config | {"search": {"agents": 32, "generations": 3}})
     assert summary["failed_calls"] >= 4
     assert summary["best_energy"] == pytest.approx(10.6575, abs=0.05)
 
@@ -112,20 +111,20 @@ def test_a_model_whose_picks_keep_failing_gets_random_structures_to_learn_from(t
         (tmp_path / "control/broken").touch()
         if index == 2:
             break
-    purposes = [campaign.plan(index).frames[0].purpose for index in range(3)]
+    purposes = [campaign.plan(index).requests[0].frame.purpose for index in range(3)]
     assert purposes == ["initial", "search", "initial"]
 
 
 def test_a_dimer_ends_when_there_is_nothing_new_to_label(tmp_path):
-    _, summary = run(tmp_path, small_config(tmp_path, "Cu2", 100, {}))
+    _, summary = finished(tmp_path, small_config(tmp_path, "Cu2", 100, {}))
     assert summary["stop_reason"] == "exhausted" and summary["best_converged"]
     assert summary["target_calls"] < 20
 
 
 def test_a_label_job_that_runs_again_repeats_no_call_even_with_a_lower_budget(tmp_path):
     config = small_config(tmp_path, "Cu7", 20, {})
-    campaign, _ = run(tmp_path, config)
-    index = next(i for i in range(20) if campaign.plan(i).action == "verify")
+    campaign, _ = finished(tmp_path, config)
+    index = next(i for i in range(20) if campaign.plan(i).decision("").action == "verify")
     path, begun = campaign.folder.path(JOB, index), calls_begun(tmp_path)
     content = path.read_bytes()
     for budget in (20, 1):
@@ -142,19 +141,28 @@ def settings_with(tmp_path, **sections):
 def test_patience_ends_the_search_and_only_more_patience_renews_it(tmp_path):
     settings = settings_with(tmp_path, budget={"patience": 3})
     calls = [Frame(np.array([29]), np.zeros((1, 3)), energy=e) for e in (2, 1, 1.5, 0.995, 1.2)]
-    plan = Plan("search", limits=policy.limits(settings), frames=calls[-1:])
-    assert policy.outlook(settings, plan, calls[:4]).action == "search"
-    assert policy.outlook(settings, plan, calls) == policy.Outlook("verify", "patience", 0)
+    plan = Decision(limits=settings.limits)
+
+    def after(settings, last, count=5):
+        decision = outlook(settings, last, Ledger(calls[:count]))
+        return decision.action, decision.reason, decision.since, decision.interlude
+
+    assert after(settings, plan, 4) == ("search", "", 0, False)
+    assert after(settings, plan) == ("verify", "patience", 0, False)
     stopped = replace(plan, action="stop", reason="patience")
-    assert policy.is_finished(settings, stopped)
+    assert is_finished(settings, stopped)
     larger = settings_with(tmp_path, budget={"patience": 3, "target_calls": 200})
-    assert not policy.is_finished(larger, stopped)
-    assert policy.outlook(larger, stopped, calls) == policy.Outlook("verify", "patience", 5)
+    assert not is_finished(larger, stopped)
+    assert after(larger, stopped) == ("verify", "patience", 5, False)
     failed = replace(stopped, reason="target_failed", ended="patience")
-    assert policy.outlook(settings, failed, calls) == policy.Outlook("verify", "patience", 5)
-    again = policy.Outlook("search", "", 5, interlude=True)
-    assert policy.outlook(larger, replace(stopped, reason="budget"), calls) == again
-    assert policy.outlook(settings_with(tmp_path, budget={"patience": 4}), stopped, calls) == again
+    assert after(settings, failed) == ("verify", "patience", 5, False)
+    assert after(larger, replace(stopped, reason="budget")) == ("search", "", 5, True)
+    assert after(settings_with(tmp_path, budget={"patience": 4}), stopped) == (
+        "search",
+        "",
+        5,
+        True,
+    )
 
 
 @given(st.integers(1, 300), st.integers(0, 300), st.integers(1, 20), st.integers(0, 9))
@@ -165,9 +173,9 @@ def test_reservations_never_exceed_the_budget(tmp_path_factory, budget, used, ba
         verification={"isomers": isomers},
     )
     left = max(budget - used, 0)
-    jobs = max(min(batch, policy.search_calls_left(settings, used, 0)), 0)
-    assert jobs <= jobs * policy.search_allotment(settings, used, jobs) <= left
-    calls = [Frame(np.array([29]), np.zeros((1, 3)))] * used
+    jobs = max(min(batch, shares.search_calls_left(settings, used, 0)), 0)
+    assert jobs <= jobs * shares.search_allotment(settings, used, jobs) <= left
+    calls = Ledger([Frame(np.array([29]), np.zeros((1, 3)))] * used)
     for lowest in (True, False):
-        if isomers and (jobs := policy.verifications_now(settings, calls, isomers, lowest)):
-            assert 3 * jobs <= jobs * policy.verification_allotment(settings, used, jobs) <= left
+        if isomers and (jobs := shares.verifications_now(settings, calls, isomers, lowest)):
+            assert 3 * jobs <= jobs * shares.verification_allotment(settings, used, jobs) <= left

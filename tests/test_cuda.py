@@ -11,7 +11,7 @@ from luciola.settings.model import Surrogate
 from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.training import fit
 from luciola.surrogates.models import load_model
-from plain_loop import rounds
+from running import rounds
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -76,7 +76,7 @@ def test_a_campaign_on_the_gpu_verifies_a_minimum(sections, tmp_path):
     config["surrogate"] = config.get("surrogate", {}) | {"device": "cuda"}
     config["budget"]["search_rounds"] = 2
     campaign = campaign_in(tmp_path, config)
-    calls = campaign.calls([*rounds(campaign)][-1])
+    calls = campaign.ledger(max(rounds(campaign))).calls
     best = min((call for call in calls if call.converged), key=lambda call: call.energy)
     again = emt_label(best.numbers, best.positions, cell=best.cell, pbc=best.pbc, fixed=best.fixed)
     assert again.max_force < 0.02 and again.energy == pytest.approx(best.energy)
@@ -87,5 +87,5 @@ def test_the_same_seed_gives_the_same_labels_on_the_gpu(tmp_path):
     energies = []
     for folder in (tmp_path / "first", tmp_path / "second"):
         campaign = campaign_in(folder, small_config(folder, "Cu4Ag5", surrogate={"device": "cuda"}))
-        energies.append([call.energy for call in campaign.calls([*rounds(campaign)][-1])])
+        energies.append([call.energy for call in campaign.ledger(max(rounds(campaign))).calls])
     assert energies[0] == energies[1]

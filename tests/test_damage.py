@@ -10,18 +10,18 @@ import numpy as np
 import pytest
 
 from helpers import calls_begun, campaign_in, contents, released, small_config
-from luciola.campaign.checks import check
+from luciola.checks import check
 from luciola.campaign.folder import Folder
-from luciola.campaign.labelling import label
+from luciola.campaign.steps.label import label
 from luciola.campaign.state import Campaign
 from luciola.cli import main
 from luciola.errors import LuciolaError
-from luciola.results.progress import all_calls
+from helpers import all_calls
 from luciola.settings import load_settings
 from luciola.store import lease
 from luciola.store.frames import read_frames
 from luciola.store.hdf5 import kind_of
-from plain_loop import rounds
+from running import rounds
 from running import command, killed_afterwards, order, resume, run, summary_of, wait_for
 
 
@@ -76,7 +76,7 @@ def test_the_calls_survive(tmp_path, harm, patterns):
     assert main(["status", str(out)]) in (0, 1)
     mend(folder)
     assert calls_of(out) == before and any(call[-1] for call in before)
-    assert len(Campaign.load(out).data) > 10 and len(Campaign.load(out).seeds) == 1
+    assert len(Campaign.load(out).givens.data) > 10 and len(Campaign.load(out).givens.seeds) == 1
 
 
 def test_damage_inside_a_file_is_noticed(tmp_path):
@@ -118,7 +118,7 @@ def test_what_cannot_be_made_again_is_named_with_a_way_on(tmp_path, capsys):
         mend(folder)
     advice = str(error.value).rpartition("`data: ")[2].rstrip("`")
     config = {"system": {"formula": "Cu6"}, "target": {"calculator": "emt"}, "data": advice}
-    assert sum(frame.purpose == "data" for frame in campaign_in(tmp_path, config).data) > 5
+    assert sum(frame.purpose == "data" for frame in campaign_in(tmp_path, config).givens.data) > 5
 
 
 def test_a_finished_campaign_gets_its_plan_model_and_results_back(tmp_path):
@@ -155,7 +155,7 @@ def test_an_open_round_without_its_plan_repeats_no_call(tmp_path, more):
 
 def test_only_the_call_whose_record_is_damaged_is_made_again(tmp_path):
     campaign = campaign_in(tmp_path, small_config(tmp_path, "Cu5", 16, {}))
-    index = next(i for i in rounds(campaign) if campaign.plan(i).action == "verify")
+    index = next(i for i in rounds(campaign) if campaign.plan(i).decision("").action == "verify")
     job, begun = tmp_path / f"rounds/{index:04d}/jobs/0.h5", calls_begun(tmp_path)
     energies = [call.energy for call in read_frames(job)]
     cut(tmp_path, f"calculations/{index:04d}-*/call-001.h5")

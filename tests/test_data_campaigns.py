@@ -12,9 +12,10 @@ from matplotlib.image import imread
 
 from helpers import ROOT, campaign_in, cluster_of, emt_label, emt_relaxed, labels_of, small_config
 from luciola.campaign import learning
-from luciola.campaign.checks import check
-from luciola.campaign.labelling import collect, label
-from luciola.campaign.planning import seed
+from luciola.checks import check
+from luciola.campaign.steps.collect import collect
+from luciola.campaign.steps.label import label
+from luciola.campaign.steps.seed import seed
 from luciola.errors import LuciolaError
 from luciola.search.swarm import Swarm, lattice_starts
 from luciola.settings import load_settings
@@ -48,7 +49,8 @@ def test_foreign_data_is_fitted_once_and_is_never_mixed_in_or_reported(tmp_path,
     write_extxyz(tmp_path / "old.extxyz", [replace(f, energy=f.energy - 50) for f in labels])
     campaign, summary = finished(tmp_path, small_config(tmp_path, "Cu9", 14, data=["*.extxyz"]))
     assert (
-        "8 are foreign" in campaign.earlier.account and "they hold Au" in campaign.earlier.account
+        "8 are foreign" in campaign.users_data.account
+        and "they hold Au" in campaign.users_data.account
     )
     assert trainings[0] == {"foreign": 8} and not any("foreign" in seen for seen in trainings[1:])
     assert summary["best_energy"] > 0 and summary["progress"][0]["stage"] == "search"
@@ -67,7 +69,7 @@ def test_data_is_the_targets_own_if_its_record_matches_or_the_user_says_so(tmp_p
     config["target"] = {"calculator": "emt"}
     assert (
         "3 are foreign (target.calculator"
-        in campaign_in(tmp_path / "second", config).earlier.account
+        in campaign_in(tmp_path / "second", config).users_data.account
     )
     config["data"][1]["same_theory"] = False
     with pytest.raises(LuciolaError, match="different levels of theory"):
@@ -181,7 +183,7 @@ def test_a_lost_job_is_charged_one_call_however_many_structures_it_held(tmp_path
     seed(campaign)
     label(campaign, 0, 0, lost="node failure")
     collect(campaign, 0)
-    assert [bool(call.error) for call in campaign.folder.calls(0)] == [True]
+    assert [bool(call.error) for call in campaign.ledger(0).calls] == [True]
 
 
 def test_a_model_that_could_not_judge_the_system_is_refused_before_any_call(tmp_path):
@@ -197,7 +199,7 @@ def test_the_isolated_atom_is_spin_polarised_unless_its_energy_is_given(tmp_path
         tmp_path, vasp_config(tmp_path, "Cu2O2", options=options, surrogate=surrogate)
     )
     seed(campaign)
-    (atom,) = (frame for frame in campaign.plan(0).frames if frame.purpose == ATOM)
+    (atom,) = (each.frame for each in campaign.plan(0).requests if each.frame.purpose == ATOM)
     own, cluster = (
         t.inputs(Run(atom, tmp_path))
         for t in (campaign.target.for_reference(atom), campaign.target)

@@ -14,7 +14,7 @@ from ase.build import bcc100
 
 from helpers import campaign_in
 from luciola.campaign import references
-from luciola.campaign.planning import first_structures
+from helpers import first_structures
 from luciola.parallel import LAUNCHER
 from luciola.structures.frame import Frame
 from luciola.targets.base import Run
@@ -82,7 +82,7 @@ def test_a_slabs_forces_are_the_slope_of_its_energy_whichever_way_it_stands(tmp_
     frame, labels = first_structures(campaign)[0], []
     for lift in (0, 0.04):
         (workdir := tmp_path / str(lift)).mkdir()
-        positions = frame.positions + np.outer([0, 0, lift], campaign.substrate.normal)
+        positions = frame.positions + np.outer([0, 0, lift], campaign.support.normal)
         labels += campaign.target.label(Run(replace(frame, positions=positions), workdir))
     assert [label.error for label in labels] == ["", ""]
     request = json.loads((tmp_path / "0/input.json").read_text())
@@ -97,7 +97,8 @@ def test_a_slabs_gas_and_crystal_are_computed_with_its_settings(tmp_path):
     system = {"formula": "Li0-1H1", "substrate": {"element": "Li", "facet": 100, "layers": 2}}
     campaign, labels = campaign_in(tmp_path, options | {"system": system}), {}
     for name in ("H2", "Li bulk"):
-        (frame,) = references.plans(campaign, [])[f"reference {name}"].frames
+        wanted = references.requests(campaign, campaign.ledger())
+        (frame,) = (each.frame for each in wanted if each.frame.parent == name)
         (tmp_path / name).mkdir()
         (labels[name],) = campaign.target.for_reference(frame).label(Run(frame, tmp_path / name))
     # GPAW's zero is the unpolarised atom.

@@ -106,6 +106,6 @@ def test_a_structure_of_too_many_atoms_is_refused_unread(tmp_path, monkeypatch, 
         monkeypatch.setattr(reader, None)
     config = {"system": {"formula": "Cu2", "substrate": name}, "target": {"calculator": "emt"}}
     with pytest.raises(LuciolaError, match="has 1200 atoms"):
-        _ = campaign_in(tmp_path, config).substrate
+        _ = campaign_in(tmp_path, config).support
     assert main(["barcode", str(tmp_path / name), "-o", str(tmp_path / "a.png")]) == 1
     assert "1200 atoms, and the limit is 1000" in capsys.readouterr().err

@@ -8,10 +8,10 @@ import pytest
 
 from helpers import ROOT, campaign_in, small_config
 from luciola.campaign.folder import CANDIDATES
-from luciola.campaign.learning import train
+from luciola.campaign.steps.train import train
 from luciola.parallel import RANKS
 from luciola.store.hdf5 import read_arrays
-from plain_loop import rounds
+from running import rounds
 
 needs_mpi = pytest.mark.skipif(
     not shutil.which("mpiexec")
@@ -38,7 +38,7 @@ def test_a_search_gives_the_same_candidates_on_any_number_of_ranks(tmp_path):
     train(campaign, next(rounds(campaign)))
     results = []
     for count in (1, 2, 3):
-        done = on_ranks(count, ROOT / "scripts/search.py", "0", cwd=tmp_path)
+        done = on_ranks(count, ROOT / "scripts/step.py", "search", "0", cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         results.append(read_arrays(campaign.folder.path(CANDIDATES, 0), "candidates")[0]["atoms"])
         campaign.folder.path(CANDIDATES, 0).unlink()

@@ -14,10 +14,11 @@ from ase.constraints import FixAtoms
 from matplotlib.image import imread
 
 from helpers import EIGHT, ROOT, campaign_in, cluster_of, labels_of, small_config
-from luciola.campaign import policy
-from luciola.campaign.checks import check
+from luciola.campaign.ledger import Ledger
+from luciola.campaign.stopping import has_ended, outlook
+from luciola.checks import check
 from luciola.campaign.folder import TRAIL
-from luciola.campaign.plan import Plan
+from luciola.campaign.plan import Decision
 from luciola.errors import LuciolaError
 from luciola.settings import load_settings
 from luciola.settings.model import Surrogate
@@ -85,7 +86,7 @@ def test_vasp_relaxes_an_overlayer_without_moving_its_fixed_atoms(tmp_path):
     selection = {"batch": 1, "relax_steps": 3}
     config = vasp_config(tmp_path, calls=5, system=system, selection=selection)
     campaign, summary = finished(tmp_path, config)
-    slab, calls = campaign.substrate, campaign.folder.calls(1)
+    slab, calls = campaign.support, campaign.ledger(1).calls
     assert (summary["failed_calls"], [call.step for call in calls]) == (0, [0, 0, 0, 1, 2])
     assert summary["physics"]["target.options.kpoint_spacing"] == "4×4×1"
     assert all(np.array_equal(c.positions[c.fixed], slab.positions[slab.fixed]) for c in calls)
@@ -106,7 +107,7 @@ def test_the_papers_campaigns_follow_its_protocol(tmp_path, name):
         config["system"]["formula"] = "Cu6O3-4"
         config["budget"]["target_calls"] = 130
     campaign, summary = finished(tmp_path, config)
-    calls = campaign.folder.calls(campaign.folder.last_collected())
+    calls = all_calls(campaign)
     jobs = Counter((call.purpose, call.relaxation) for call in calls)
     steps = {p: [n for (purpose, _), n in jobs.items() if purpose == p] for p, _ in jobs}
     formulas = len(campaign.settings.system.formulas)
@@ -122,11 +123,11 @@ def test_frozen_agents_go_on_from_the_target_until_their_patience_ends(tmp_path)
     config = small_config(tmp_path, "Cu9", search=search, selection=selection, budget=budget)
     campaign, summary = finished(tmp_path, config)
     assert summary["stop_reason"] == "patience" and summary["best_converged"]
-    relaxed = min((c for c in campaign.folder.calls(1) if c.round == 1), key=lambda c: c.energy)
+    relaxed = min((c for c in campaign.ledger(1).calls if c.round == 1), key=lambda c: c.energy)
     trail = read_arrays(campaign.folder.path(TRAIL, 1), "trail")[0]
     assert any(np.allclose(p, relaxed.positions, atol=1e-5) for p in trail["positions"])
     more = campaign_in(tmp_path, config | {"budget": budget | {"patience_generations": 9}})
-    assert not policy.is_finished(more.settings, campaign.plan(campaign.folder.latest_round()))
+    assert has_ended(campaign, -1) and not has_ended(more, -1)
 
 
 @pytest.mark.parametrize(
@@ -136,10 +137,7 @@ def test_with_learning_off_the_model_is_kept_and_no_call_is_random(tmp_path, cop
     surrogate = {"file": str(copper_model), "learn": False}
     config = small_config(tmp_path, "Cu10", 14, surrogate=surrogate)
     few = campaign_in(tmp_path, config | {"selection": {"batch": 64}}).settings
-    assert (
-        policy.outlook(few, Plan("search", steps=0, limits=policy.limits(few)), []).action
-        == "search"
-    )
+    assert outlook(few, Decision(), Ledger([])).action == "search"
     _, summary = finished(tmp_path, config | {"search": config["search"] | search})
     assert [row["stage"] for row in summary["progress"]][:1] == ["search"]
     given, kept = (GNN.load(path) for path in (copper_model, tmp_path / "results/model.h5"))

@@ -12,7 +12,7 @@ import luciola
 from helpers import contents, released
 from luciola.campaign.state import Campaign
 from luciola.cli import main
-from luciola.results.progress import all_calls
+from helpers import all_calls
 from luciola.store import frames
 from luciola.store.hdf5 import kind_of, read_arrays
 from luciola.store.readers.dataset import read_dataset

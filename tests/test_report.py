@@ -21,7 +21,7 @@ from luciola.results.report.methods import Methods
 from luciola.results.tables import Table
 from luciola.structures.description import is_planar, point_group
 from luciola.structures.spaces import space_of
-from plain_loop import rounds
+from running import rounds
 from running import command, run
 from vasp_site import vasp_config
 

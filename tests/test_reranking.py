@@ -5,7 +5,7 @@ import pytest
 from tblite.ase import TBLite
 
 from helpers import calls_begun, campaign_in, small_config
-from luciola.campaign.checks import check
+from luciola.checks import check
 from luciola.errors import LuciolaError
 from running import command, finished, order, rows_of, run, summary_of
 from vasp_site import vasp_config

@@ -42,7 +42,7 @@ def test_an_atom_on_another_scale_is_named(tmp_path, capsys):
     for same in (False, True):
         config = small_config(tmp_path, "Cu4", data=[{"path": str(COPPER), "same_theory": same}])
         with pytest.raises(LuciolaError, match=message):
-            _ = campaign_in(tmp_path, config).data
+            _ = campaign_in(tmp_path, config).givens.data
 
 
 @pytest.mark.parametrize(

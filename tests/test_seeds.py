@@ -8,7 +8,7 @@ from ase.cluster import Icosahedron
 
 from field_cases import text_of
 from helpers import campaign_in, small_config
-from luciola.campaign.checks import check
+from luciola.checks import check
 from luciola.campaign.folder import TRAIL
 from luciola.errors import LuciolaError
 from luciola.store.hdf5 import read_arrays
@@ -26,7 +26,7 @@ def test_a_seed_is_labelled_once_and_joins_the_first_population(tmp_path, search
     config = small_config(tmp_path, "Cu13", 6, {}, seeds="known.xyz", verification={"isomers": 0})
     config["search"] = {"agents": 2, "generations": 1} | search
     campaign, summary = finished(tmp_path, config)
-    (given,) = (call for call in campaign.calls(0) if call.purpose == "seed")
+    (given,) = (call for call in campaign.ledger(0).calls if call.purpose == "seed")
     assert summary["best_energy"] <= given.energy < 9.5
     trail = read_arrays(campaign.folder.path(TRAIL, 0), "trail")[0]
     assert Catalogue(campaign.space, trail["positions"][:3].astype(float)).matches(given.positions)
@@ -42,7 +42,7 @@ def test_a_slab_is_recognised_in_any_order_and_at_any_origin(tmp_path, rng):
     atoms.wrap()
     atoms.write(tmp_path / "CONTCAR", sort=True)
     Atoms("O2Cu3", initial_structures(cluster.alone, 1, rng)[0]).write(tmp_path / "free.xyz")
-    whole, landed = campaign_in(tmp_path, config).seeds
+    whole, landed = campaign_in(tmp_path, config).givens.seeds
     assert Catalogue(cluster, [positions]).matches(whole.positions, 0.002)
     assert cluster.is_intact(landed.positions)
 
@@ -70,5 +70,5 @@ def test_a_seed_needs_only_elements_and_positions(tmp_path, element, comment):
     text = "\n".join([count, comment, *rows]).replace("Au ", element)
     (tmp_path / "seed.xyz").write_text(text)
     campaign = campaign_in(tmp_path, small_config(tmp_path, "Au5", seeds=["seed.xyz"]))
-    (seed,) = campaign.seeds
+    (seed,) = campaign.givens.seeds
     assert seed.positions[2] - seed.positions[0] == pytest.approx([5.3, 0.1, 0])

@@ -1,7 +1,7 @@
 import pytest
 
 from helpers import ROOT, campaign_in, cluster_of, labels_of
-from luciola.campaign.checks import check
+from luciola.checks import check
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
 from luciola.cli import main

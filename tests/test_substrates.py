@@ -7,7 +7,7 @@ from ase.build import bulk, fcc111, molecule
 from ase.constraints import FixAtoms, FixScaled
 
 from helpers import DATA, EIGHT, campaign_in, cluster_of, needs_data
-from luciola.campaign.checks import check
+from luciola.checks import check
 from luciola.errors import LuciolaError
 
 

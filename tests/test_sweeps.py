@@ -15,10 +15,14 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
 from helpers import calls_begun, campaign_in, cluster_of, seeds, small_config
-from luciola.campaign import references, sweep
-from luciola.campaign.checks import check
-from luciola.campaign.labelling import collect, label
-from luciola.campaign.planning import seed
+from luciola.campaign import references
+from luciola.campaign.folder import CALLS, PLAN
+from luciola.campaign.ledger import Ledger
+from luciola.store.frames import write_frames
+from luciola.checks import check
+from luciola.campaign.steps.collect import collect
+from luciola.campaign.steps.label import label
+from luciola.campaign.steps.seed import seed
 from luciola.errors import LuciolaError
 from luciola.results.stability import Stability
 from luciola.results.trends import sweep_figures
@@ -130,7 +134,10 @@ def test_the_shares_never_add_up_to_more_than_the_budget(tmp_path_factory, spent
     campaign = campaign_in(folder, small_config(folder, "Cu3-5", total))
     frames = (cluster_of(f"Cu{n}").frame(np.zeros((n, 3))) for n in range(3, 7))
     calls = [frame for frame, count in zip(frames, spent, strict=True) for _ in range(count)]
-    share = sweep._share(campaign, calls)
+    campaign.folder.path(PLAN, 0).parent.mkdir(parents=True)
+    campaign.folder.path(PLAN, 0).touch()
+    write_frames(campaign.folder.path(CALLS, 0), calls)
+    (share,) = {problem.settings.budget.target_calls for problem in campaign.problems()}
     assert sum(max(share - count, 0) for count in spent[:3]) <= max(total - 2 - len(calls), 0)
 
 
@@ -142,8 +149,8 @@ def test_a_surfaces_references_are_the_targets_own(tmp_path):
     for job in range(len(campaign.plan(0).jobs)):
         label(campaign, 0, job)
     collect(campaign, 0)
-    calls = campaign.calls(0)
-    found = references.energies(campaign, calls)
+    calls = campaign.ledger(0).calls
+    found = references.energies(campaign, campaign.ledger())
 
     def lowest(make, bounds):
         energy = lambda x: EMT().get_potential_energy(make(x))  # noqa: E731
@@ -155,18 +162,21 @@ def test_a_surfaces_references_are_the_targets_own(tmp_path):
     dimer = lowest(lambda d: ase.Atoms("O2", [[0, 0, 0], [0, 0, d]]), (0.9, 1.5))
     assert found["O2"] == pytest.approx(dimer, abs=1e-3)
     assert min((c for c in calls if c.parent == "slab"), key=lambda c: c.energy).max_force < 0.02
-    assert not references.plans(campaign, calls, again=True)
 
+    def wanted(campaign, calls, again):
+        return [each.frame for each in references.requests(campaign, Ledger(calls), again)]
+
+    assert not wanted(campaign, calls, again=True)
     failed = [replace(c, error="no") if c.parent == "O2" else c for c in calls]
-    assert not references.plans(campaign, failed, again=False)
-    assert [*references.plans(campaign, failed, again=True)] == ["reference O2"]
+    assert not wanted(campaign, failed, again=False)
+    assert [frame.parent for frame in wanted(campaign, failed, again=True)] == ["O2"]
     cut = [c for c in calls if c.parent != "O2" or c.step == 0]
-    assert references.energies(campaign, cut)["O2"] is None
-    (onwards,) = references.plans(campaign, cut, again=True)["reference O2"].frames
+    assert references.energies(campaign, Ledger(cut))["O2"] is None
+    (onwards,) = wanted(campaign, cut, again=True)
     assert not any(np.array_equal(onwards.positions, call.positions) for call in cut)
     given = campaign_in(tmp_path, config | {"references": {"O2": -9.8}})
-    assert references.energies(given, failed)["O2"] == -9.8
-    assert [*references.plans(given, [], again=False)] == ["reference Pd bulk", "reference slab"]
+    assert references.energies(given, Ledger(failed))["O2"] == -9.8
+    assert {frame.parent for frame in wanted(given, [], again=False)} == {"Pd bulk", "slab"}
 
 
 def test_vasp_gets_one_cutoff_and_the_right_cell_for_each_reference(tmp_path):
@@ -174,8 +184,7 @@ def test_vasp_gets_one_cutoff_and_the_right_cell_for_each_reference(tmp_path):
     config["system"]["substrate"] = SLAB | {"lattice_constant": 3.63}
     campaign = campaign_in(tmp_path, config)
     inputs = {}
-    for plan in references.plans(campaign, []).values():
-        (frame,) = plan.frames
+    for frame in (each.frame for each in references.requests(campaign, Ledger([]))):
         name, target = frame.parent, campaign.target.for_reference(frame)
         (workdir := tmp_path / name).mkdir()
         assert not target.label(Run(frame, workdir))[0].error
@@ -236,21 +245,19 @@ def test_an_alloy_sweep_shares_one_box_and_reports_its_hull(tmp_path):
     config = small_config(tmp_path, "Cu0-4Ag0-4", 40, {}, verification={"isomers": 0})
     config["system"]["atoms"], config["budget"]["patience"] = 4, 1
     campaign, summary = finished(tmp_path, config)
-    assert Counter(c.purpose for c in campaign.calls(0)) == {"initial": 8, "atom": 2}
+    assert Counter(c.purpose for c in campaign.ledger(0).calls) == {"initial": 8, "atom": 2}
     rows = summary["formulas"]
     assert rows["Cu4"]["mixing_energy"] == rows["Ag4"]["above_hull"] == 0
     assert (tmp_path / "results/figures/mixing.png").exists()
     json.dumps(summary, allow_nan=False)
     vasp = campaign_in(tmp_path / "vasp", vasp_config(tmp_path / "vasp", "Cu2, Au30"))
     alone = campaign_in(tmp_path / "vasp", vasp_config(tmp_path / "vasp", "Au30"))
-    assert {member.target.box for member in sweep.members(vasp)} == {alone.target.box}
+    assert vasp.target.box == alone.target.box
 
 
 def test_the_default_budget_grows_with_the_formulas(tmp_path):
     for formula in ("Cu5-6", "Cu5-19"):
         config = {"system": {"formula": formula}, "target": {"calculator": "emt"}}
-        shares = {
-            m.settings.budget.target_calls for m in sweep.members(campaign_in(tmp_path, config))
-        }
+        shares = {m.settings.budget.target_calls for m in campaign_in(tmp_path, config).problems()}
         assert shares == {100}
     assert parse_settings(config | {"system": {"formula": "Cu5-5"}}).system.formula == "Cu5"

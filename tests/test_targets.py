@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from helpers import campaign_in
-from luciola.campaign.checks import check
-from luciola.campaign.planning import first_structures
+from luciola.checks import check
+from helpers import first_structures
 from luciola.errors import LuciolaError
 from luciola.structures.frame import Frame
 from luciola.targets.base import Run
 from luciola.targets.plausibility import own_fault
-from plain_loop import rounds
+from running import rounds
 
 OXYGEN = Frame(np.array([8, 8]), np.array([[0, 0, 0], [0, 0, 1.25]]))
 
@@ -83,10 +83,10 @@ def test_xtb_has_exchange_when_a_spin_is_asked_for(tmp_path):
 def test_xtb_gives_a_reference_atom_within_its_two_calls(tmp_path, element):
     config = {"system": {"formula": f"{element}2-3"}, "target": {"calculator": "xtb"}}
     campaign = campaign_in(tmp_path, config | {"budget": {"search_rounds": 0}})
-    calls = campaign.calls(next(rounds(campaign)))
-    assert len(campaign.atom_energies(calls)) == 1
+    atoms = campaign.givens.atom_energies(campaign.ledger(next(rounds(campaign))).labels)
+    assert len(atoms) == 1
     if element == "O":  # 0.16 eV lower if it is smeared like the clusters
-        assert campaign.atom_energies(calls)[8] == pytest.approx(-119.86, abs=0.01)
+        assert atoms[8] == pytest.approx(-119.86, abs=0.01)
 
 
 def factory_in(folder, formula, factory="factories:charged", target=None, **system):

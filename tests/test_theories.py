@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import EIGHT, campaign_in, contents, released
-from luciola.campaign.checks import check
-from luciola.campaign.labelling import label
+from luciola.checks import check
+from luciola.campaign.steps.label import label
 from luciola.campaign.physics import changed_physics
-from luciola.campaign.planning import seed
+from luciola.campaign.steps.seed import seed
 from luciola.campaign.state import Campaign
 from luciola.cli import main
 from luciola.errors import LuciolaError

@@ -23,7 +23,7 @@ def test_data_seeds_a_surface_whatever_the_order_of_its_elements(tmp_path, rng, 
     order = rng.permutation(len(cluster))
     arrays = {name: getattr(label, name)[order] for name in ("numbers", "positions", "forces")}
     write_extxyz(tmp_path / "old.extxyz", [replace(label, fixed=None, **arrays)])
-    (start,) = starts_from(cluster, campaign_in(tmp_path, config).data, 3, rng)
+    (start,) = starts_from(cluster, campaign_in(tmp_path, config).givens.data, 3, rng)
     found, true = (np.sort(cluster.distances(x), axis=None) for x in (start, label.positions))
     assert found == pytest.approx(true, abs=1e-5)
 

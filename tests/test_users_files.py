@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from helpers import campaign_in, cluster_of, contents, labels_of, released, small_config
 from luciola.campaign import driver
-from luciola.campaign.checks import check
-from luciola.campaign.planning import seed
+from luciola.checks import check
+from luciola.campaign.steps.seed import seed
 from luciola.cli import main
 from luciola.errors import LuciolaError
 from luciola.store.extxyz import write_extxyz
@@ -143,4 +143,4 @@ def test_another_programs_database_is_only_read(tmp_path, capsys):
 def test_a_substrate_comes_from_an_ase_database(tmp_path):
     ase.db.connect(tmp_path / "a?#%.db").write(fcc111("Cu", (3, 3, 2), vacuum=8))
     system = {"formula": "Cu2", "substrate": "a?#%.db"}
-    assert len(campaign_in(tmp_path, LEAST | {"system": system}).substrate) == 18
+    assert len(campaign_in(tmp_path, LEAST | {"system": system}).support) == 18

@@ -11,10 +11,12 @@ from pymatgen.io.vasp.inputs import Incar, Kpoints, Poscar
 
 from helpers import campaign_in, emt_label
 from luciola.campaign import journal
-from luciola.campaign.checks import check
+from luciola.checks import check
 from luciola.campaign.folder import JOB, PLAN
-from luciola.campaign.labelling import collect, label
-from luciola.campaign.planning import first_structures, seed
+from luciola.campaign.steps.collect import collect
+from luciola.campaign.steps.label import label
+from helpers import first_structures
+from luciola.campaign.steps.seed import seed
 from luciola.errors import LuciolaError
 from luciola.store.frames import read_frames
 from luciola.structures.frame import Frame
@@ -40,7 +42,10 @@ def seeded(folder, *orders, steps=1, **more):
     campaign.save()
     seed(campaign)
     plan = campaign.plan(0)
-    replace(plan, steps=steps, allotment=steps + 1).save(campaign.folder.path(PLAN, 0))
+    requests = [replace(each, steps=steps, calls=steps + 1) for each in plan.requests]
+    replace(plan, decisions={"": replace(plan.decision(""), requests=requests)}).save(
+        campaign.folder.path(PLAN, 0)
+    )
     return campaign
 
 
@@ -181,8 +186,8 @@ def test_one_job_in_ten_that_never_converges_is_one_failure(tmp_path):
     for job in range(10):
         label(campaign, 0, job)
     collect(campaign, 0)
-    (error,) = [call.error for call in campaign.folder.calls(0) if call.error]
-    assert "NELM" in error and len(campaign.folder.calls(0)) == 10
+    (error,) = [call.error for call in campaign.ledger(0).calls if call.error]
+    assert "NELM" in error and len(campaign.ledger(0).calls) == 10
     kept = {path.name for path in campaign.folder.calculations.glob("*/1/call-000/*")}
     assert {"INCAR", "OUTCAR", "vasprun.xml"} <= kept and not {"WAVECAR", "CHGCAR", "CHG"} & kept
 
@@ -229,8 +234,9 @@ def test_a_known_error_is_mended_without_touching_the_physics(tmp_path, fault, c
 
 def test_a_verification_keeps_its_remedy_and_passes_its_orbitals_on(tmp_path):
     campaign = seeded(tmp_path, {"fault": "edddav", "unless": {"ALGO": "All"}})
-    request = campaign.plan(0).frames[0]
-    with journal.open_journal(campaign, request, 9) as record:
+    assignment = campaign.plan(0).requests[0].assignment(campaign)
+    request = assignment.frame
+    with journal.open_journal(campaign, assignment, 9) as record:
         for scale in (1.0, 1.01, 1.02):
             record.evaluate(scale * request.positions, "verify")
     assert [bool(call.error) for call in record.calls] == [True, False, False, False]

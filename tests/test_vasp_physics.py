@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, campaign_in
-from luciola.campaign import references, sweep
-from luciola.campaign.planning import first_structures
+from luciola.campaign import references
+from helpers import first_structures
 from luciola.errors import LuciolaError
 from luciola.structures.frame import BULK
 from luciola.targets.base import Run
@@ -41,9 +41,9 @@ def written(campaign, frame=None):
 def test_u_follows_its_element_through_sorting_sweeps_and_references(tmp_path):
     system, tags = {"formula": "Au0-1Ni2", "substrate": NIO}, {"ldauu": {"Ni": "6.2"}}
     campaign = made(tmp_path, system, incar=tags)
-    requests = [f for plan in references.plans(campaign, []).values() for f in plan.frames]
+    requests = [each.frame for each in references.requests(campaign, campaign.ledger())]
     bulk = next(f for f in requests if f.purpose == BULK and f.numbers[0] == 28)
-    first = [first_structures(member)[0] for member in sweep.members(campaign)]
+    first = [first_structures(campaign, index)[0] for index in range(len(campaign.problems()))]
     for frame, species in zip([*first, bulk], ["O Ni", "O Ni Au", "Ni"], strict=True):
         target = campaign.target.for_reference(frame) if frame is bulk else campaign.target
         inputs = target.inputs(Run(frame, tmp_path))
@@ -79,7 +79,7 @@ def test_a_substrates_moments_stay_on_their_atoms_and_are_physics(tmp_path, spin
     nickel = ase.io.read(tmp_path / "POSCAR").numbers == 28
     assert moments[nickel].tolist() == [2, 2, -2, -2, -2, -2, 2, 2]
     assert spin is None or moments.sum() == pytest.approx(spin)
-    twice = made(tmp_path, {"formula": "Au2", "substrate": slab | {"supercell": [2, 1]}}).substrate
+    twice = made(tmp_path, {"formula": "Au2", "substrate": slab | {"supercell": [2, 1]}}).support
     assert twice.moments.tolist() == given.get_initial_magnetic_moments().repeat(2).tolist()
     plain = made(tmp_path, {"formula": "Au2", "substrate": slab | {"moments": False}, "spin": spin})
     assert campaign.physics.keys() - plain.physics.keys() == {"system.substrate.moments"}
@@ -106,7 +106,7 @@ def test_the_starting_moments_add_up_to_the_spin(tmp_path, formula, spin):
 
 def test_an_ion_is_corrected_and_its_atoms_are_free_to_break_symmetry(tmp_path):
     campaign = made(tmp_path, {"formula": "O2-3Gd", "charge": -1})
-    incar, _ = written(sweep.members(campaign)[0])
+    incar, _ = written(campaign)
     assert (incar["IDIPOL"], incar["LDIPOL"], incar["DIPOL"]) == (4, True, [0.5] * 3)
     for number, spin in ((8, 2), (64, 1)):  # the POTCAR has gadolinium's f shell in its core
         incar, _ = written(campaign, references.isolated_atom(number))

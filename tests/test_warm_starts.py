@@ -12,9 +12,10 @@ from hypothesis import given
 
 from helpers import campaign_in, cluster_of, formulas, labels_of, seeds, small_config
 from luciola.campaign.folder import MODEL
-from luciola.campaign.labelling import collect, label
-from luciola.campaign.learning import train
-from luciola.campaign.planning import seed
+from luciola.campaign.steps.collect import collect
+from luciola.campaign.steps.label import label
+from luciola.campaign.steps.train import train
+from luciola.campaign.steps.seed import seed
 from luciola.search.starts import starts_from
 from luciola.settings.model import Surrogate
 from luciola.store.extxyz import write_extxyz

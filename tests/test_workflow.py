@@ -12,10 +12,11 @@ import numpy as np
 import psutil
 import pytest
 
+import luciola
 from helpers import ROOT, calls_begun, campaign_in, small_config
 from luciola.campaign.state import Campaign
 from luciola.results.publishing import report
-from plain_loop import rounds
+from running import rounds
 from round_cost import lengthen
 from running import command, killed_afterwards, order, run, summary_of, wait_for
 
@@ -29,10 +30,9 @@ def snapshot(folder, pattern="**/*.h5"):
     return {path: path.stat().st_mtime_ns for path in folder.glob(pattern)}
 
 
-def test_killed_in_every_step_it_gives_the_plain_loops_labels(tmp_path):
-    plain = campaign_in(tmp_path / "plain", small_config(tmp_path / "plain", "Cu10", 18, {}))
-    list(rounds(plain))
-    report(plain)
+def test_killed_in_every_step_it_gives_the_labels_of_a_run_from_python(tmp_path):
+    plain = tmp_path / "plain"
+    luciola.run(small_config(plain, "Cu10", 18, {}), directory=plain)
 
     words, out = command(tmp_path, small_config(tmp_path, "Cu10", 18)), tmp_path / "out"
     hanging = tmp_path / "control/hanging"
@@ -58,7 +58,7 @@ def test_killed_in_every_step_it_gives_the_plain_loops_labels(tmp_path):
         assert finished.items() <= (finished := snapshot(out, "calculations/*/*.h5")).items()
     assert "interrupted" not in run(words)
 
-    assert labels(out) == labels(plain.folder.root)
+    assert labels(out) == labels(plain)
     summary, begun = summary_of(tmp_path), calls_begun(tmp_path)
     assert (summary["failed_calls"], summary["interrupted_calls"]) == (0, 2)
     assert summary["target_calls"] == len(set(begun)) == len(begun) - 2
@@ -179,8 +179,8 @@ def test_the_graph_of_jobs_holds_one_round_however_many_came_before(tmp_path):
 
 
 def test_only_train_and_search_import_torch():
-    steps = "cli, luciola.launcher.trial, " + ", ".join(
-        f"luciola.campaign.{name}" for name in ("loop", "planning", "labelling", "results")
-    )
-    code = f"import sys, luciola.{steps}; print({{'torch', 'snakemake'}} & set(sys.modules))"
+    steps = "seed label collect select report".split()
+    code = "import sys, luciola.cli, luciola.launcher.trial, luciola.launcher.graph\n"
+    code += f"[*map(luciola.launcher.entry.step_named, {steps})]\n"
+    code += "print({'torch', 'snakemake'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -4,7 +4,9 @@ Every rank runs the same program on the same data, and computes its share inside
 """
 
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -22,6 +24,19 @@ def threads_that_sleep() -> dict[str, str]:
     """
     asleep = {"OMP_WAIT_POLICY": "PASSIVE", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "4"}
     return {name: os.environ.get(name, value) for name, value in asleep.items()}
+
+
+@contextmanager
+def with_threads(count: int) -> Iterator[None]:
+    """For libraries that are loaded already, and so no longer read the environment."""
+    from threadpoolctl import threadpool_limits
+
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(count)
+        stack.enter_context(threadpool_limits(count))
+        yield
 
 
 @cache

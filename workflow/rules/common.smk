@@ -7,13 +7,16 @@ from snakemake.settings.types import DeploymentMethod
 sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent))
 
 from luciola.campaign.folder import CALLS, CANDIDATES, JOB, LANDSCAPE, MODEL, PLAN, RESULTS
-from luciola.campaign.folder import STUDY_RUN, VALIDATION_MARK, VALIDATION_RUN
-from luciola.launcher.graph import Loop
+from luciola.campaign.folder import STUDY_MARK, STUDY_RUN, TABLES, VALIDATION_MARK, VALIDATION_RUN
+from luciola.launcher.graph import Graph
 from luciola.launcher import jobs, layout, needs
 
-loop = Loop.open(
+loop = Graph.open(
     config, workflow.configfiles, workflow.is_main_process, workflow.output_settings.dryrun
 )
+
+# Every run may bring a new file with the same settings, so its age says nothing.
+CONFIG = [ancient(str(path)) for path in workflow.configfiles]
 
 
 wildcard_constraints:
@@ -54,5 +57,13 @@ def results(wildcards):
     return loop.results(checkpoints)
 
 
-def study_inputs(wildcards):
-    return loop.study_inputs(checkpoints)
+def study_model(wildcards):
+    return [*map(ancient, loop.study_model(checkpoints))]
+
+
+def study_runs(wildcards):
+    return loop.study_files(checkpoints)[1]
+
+
+def study_mark(wildcards):
+    return loop.study_files(checkpoints)[0]

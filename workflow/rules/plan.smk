@@ -1,4 +1,6 @@
 checkpoint seed:
+    input:
+        config=CONFIG,
     output:
         plan=PLAN,
     log:
@@ -33,6 +35,6 @@ checkpoint select:
         mem_mb=1000,
         runtime=10,
     params:
-        command=entry("select_batch"),
+        command=entry("select"),
     shell:
         "({params.command} {wildcards.round}) > {log:q} 2>&1"

@@ -3,6 +3,8 @@ rule report:
         report_inputs,
     output:
         **RESULTS,
+        isomers=TABLES["isomers"],
+        structures=TABLES["structures"],
     log:
         "logs/report.log",
     localrule: True

@@ -1,4 +1,6 @@
 rule study_run:
+    input:
+        model=study_model,
     output:
         run=STUDY_RUN,
     log:
@@ -16,12 +18,18 @@ rule study_run:
         "({params.command} {wildcards.algorithm:q} {wildcards.replicate}) > {log:q} 2>&1"
 
 
-# It declares no output, so that it always runs and results/ shows the study that was asked for last.
 rule study:
     input:
-        runs=study_inputs,
+        mark=study_mark,
+
+
+rule comparison:
+    input:
+        runs=study_runs,
+    output:
+        mark=STUDY_MARK,
     log:
-        "logs/study.log",
+        "logs/study/{key}.log",
     localrule: True
     conda:
         f"../../envs/{loop.learn_environment}.yaml"
@@ -35,6 +43,8 @@ rule study:
 
 
 rule validation_run:
+    input:
+        config=CONFIG,
     output:
         run=VALIDATION_RUN,
     log:

@@ -1,24 +1,22 @@
 """What is left to do for a trusted answer: the next verifications and checks, and what to list."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from luciola.campaign import policy
-from luciola.campaign.doubts import Doubts, checks_of
-from luciola.campaign.state import Campaign
+from luciola.campaign import budget
+from luciola.campaign.doubts import MOST_CHECKS, Doubts
+from luciola.campaign.ledger import Ledger
+from luciola.campaign.problem import Problem
+from luciola.campaign.requests import Check, Request, Verification
 from luciola.search.basins import Basin, basins
 from luciola.search.isomers import TIE, end_points, is_continued, job_ends, minima, split
 from luciola.search.population import hessian
-from luciola.store.hdf5 import kind_if_whole
 from luciola.structures.description import fragments
-from luciola.structures.frame import CHECK, JOINS, PROBE, SPLITS, STUCK, VERIFY, Array, Frame
+from luciola.structures.frame import CHECK, JOINS, PROBE, SPLITS, STUCK, VERIFY, Frame
 from luciola.structures.identity import SAME_ISOMER, Catalogue
-from luciola.surrogates.gnn.model import GNN
-from luciola.surrogates.gnn.surprise import surprises
-from luciola.surrogates.models import KINDS, Model, load_model
+from luciola.surrogates.models import Model
 
 _NEARLY_RELAXED = 1.0  # eV/Å; random structures have more, and a new family's first label less
 _ROUGHLY_SAME = 1.5 * SAME_ISOMER  # two such labels are further from their minimum, and each other
@@ -28,33 +26,36 @@ _MOST_JUDGED = 400  # labels, the lowest
 _SURPRISING, _SUSPICIOUS = 5.0, 3.0
 
 
-def doubts_of(campaign: Campaign, calls: list[Frame], model: Model) -> Doubts:
-    labels = sorted((c for c in calls if c.is_candidate and not c.error), key=lambda c: c.energy)
-    settings, labels = campaign.settings.surrogate, labels[:_MOST_JUDGED]
-    if not (labels and settings.learn and isinstance(model, GNN) and not model.head):
-        return Doubts.without_model(campaign.space, calls)
+def doubts_of(problem: Problem, ledger: Ledger, model: Model) -> Doubts:
+    settings, calls = problem.settings.surrogate, ledger.calls
+    labels = sorted(ledger.candidates, key=lambda label: label.energy)[:_MOST_JUDGED]
     caught = any(call.votes < 0 for call in calls)
     # A model's errors have long tails. Each false alarm makes the next less likely to be heeded.
     false_alarms = sum(call.purpose == CHECK for call in calls)
     sigmas = _SUSPICIOUS if caught else _SURPRISING * 2 ** min(false_alarms, 10)
-    errors, outliers = surprises(model, labels, settings.focus, sigmas)
+    if not (
+        labels and settings.learn and (found := model.surprises(labels, settings.focus, sigmas))
+    ):
+        return Doubts.without_model(problem.space, calls)
+    errors, outliers = found
     alone = [labels[index] for index in outliers if not labels[index].is_confirmed]
     by_name = {label.name: error for label, error in zip(labels, errors.tolist(), strict=True)}
-    return Doubts(campaign.space, calls, by_name, alone if caught else alone[:1])
+    return Doubts(problem.space, calls, by_name, alone if caught else alone[:1])
 
 
-@dataclass
 class Agenda:
-    campaign: Campaign  # of one formula
-    calls: list[Frame]
-    model: Model
-    seen: list[Frame] | None = None  # by the model, if that is not all of them
-
-    def __post_init__(self) -> None:
-        self._space, self._settings = self.campaign.space, self.campaign.settings
-        self._labels = [label for label in self.campaign.labels(self.calls) if label.is_candidate]
+    def __init__(
+        self, problem: Problem, ledger: Ledger, model: Model, seen: Ledger | None = None
+    ) -> None:
+        """`ledger` is the problem's, and `seen` the part that the model knows, if not all."""
+        self.problem, self.ledger, self.model = problem, ledger, model
+        self._space, self._settings, self._labels = (
+            problem.space,
+            problem.settings,
+            ledger.candidates,
+        )
         self._minima, self._split = minima(self._space, self._labels), split(self._labels)
-        self._doubts = doubts_of(self.campaign, self.seen or self.calls, self.model)
+        self._doubts = doubts_of(problem, seen or ledger, model)
         settled = [*self._minima, *filter(None, [self._split])]
         self._best = min((end.energy for end in settled), default=np.inf)
 
@@ -63,7 +64,7 @@ class Agenda:
         """Of the minima and the lowest other ends, lowest first."""
         others = [f for f in end_points(self._labels) if not f.converged and f.ending != JOINS]
         ends = self._minima + others[: 2 * self._room + 2 * self._settings.verification.isomers]
-        found = basins(self._space, self.model, ends, self.campaign.rng(0, "basins"))
+        found = basins(self._space, self.model, ends, self.problem.rng(0, "basins"))
         return sorted(found, key=lambda b: b.label.energy - TIE if b.label.converged else b.energy)
 
     @property
@@ -106,8 +107,8 @@ class Agenda:
     def _waiting(self, since: int, begun_only: bool) -> list[Basin]:
         """The unverified among the best distinct isomers."""
         wanted, waiting, counted = self._settings.verification.isomers, [], 0
-        wasted = policy.wasted_verifications(self.calls, since)
-        stuck = {call.relaxation for call in self.calls[since:] if call.ending == STUCK}
+        wasted = sum(not any(c.converged for c in job) for job in self.ledger.verifications(since))
+        stuck = {call.relaxation for call in self.ledger.calls[since:] if call.ending == STUCK}
         for basin in self._distinct():
             label, lowest = basin.label, self._is_lowest(basin)
             if counted == wanted:
@@ -118,33 +119,37 @@ class Agenda:
             if not (begun or self._is_relaxed(basin) or (lowest and not begun_only)):
                 continue
             counted += 1
-            if not label.converged and wasted < policy.most_wasted(self._settings, lowest):
+            if not label.converged and wasted < budget.most_wasted(self._settings, lowest):
                 waiting.append(basin)
         return waiting
 
-    def requests(self, since: int, interlude: bool = False) -> tuple[list[Frame], Array]:
-        """The next round's, and a Hessian for each verification. None are left if all is done.
+    def requests(self, since: int, interlude: bool = False) -> list[Request]:
+        """The next round's. None are left if all is done.
 
         In an `interlude` of the search, only what is begun or nearly relaxed is finished.
         """
-        left = self._settings.budget.target_calls - len(self.calls)
+        left = self._settings.budget.target_calls - len(self.ledger)
         waiting, suspects = self._waiting(since, interlude), self._doubts.suspects
         lowest = bool(waiting) and self._is_lowest(waiting[0])
-        count = policy.verifications_now(self._settings, self.calls, len(waiting), lowest)
+        count = budget.verifications_now(self._settings, self.ledger, len(waiting), lowest)
         # A check is far cheaper than the verification of an isomer whose energy was wrong.
         ceiling = max((basin.label.energy for basin in waiting[:count]), default=-np.inf)
         is_urgent = any(call.energy <= ceiling for call in suspects)
-        checks = suspects[: is_urgent * policy.checks_now(left, spare=True)]
+        checks = suspects[: is_urgent * budget.checks_now(left, spare=True)]
         if count and not checks:
-            frames = [
-                self._space.frame(basin.start, purpose=VERIFY, parent=basin.label.relaxation)
-                for basin in waiting[:count]
-            ]
-            return frames, np.array([hessian(self._space, self.model, f.positions) for f in frames])
+            calls = budget.verification_allotment(self._settings, len(self.ledger), count)
+            return [self._verification(basin, calls) for basin in waiting[:count]]
         if not (checks or interlude):
             checks = self._doubts.unsettled([*self._lone_records(), *suspects])
-            checks = checks[: policy.checks_now(left)]
-        return checks_of(self._space, checks), np.zeros(0)
+            checks = checks[: budget.checks_now(left)]
+        calls = budget.verification_allotment(self._settings, len(self.ledger), len(checks))
+        frames = (self.problem.frame(label.positions, CHECK) for label in checks)
+        return [Check(f, min(calls, MOST_CHECKS), spin=self._settings.system.spin) for f in frames]
+
+    def _verification(self, basin: Basin, calls: int) -> Verification:
+        frame = self.problem.frame(basin.start, VERIFY, parent=basin.label.relaxation)
+        assumed = hessian(self._space, self.model, basin.start)
+        return Verification(frame, calls, spin=self._settings.system.spin, hessian=assumed)
 
     def _lone_records(self) -> list[Frame]:
         """Labels that would be reported as lower than anything verified."""
@@ -162,11 +167,3 @@ class Agenda:
             and (basin.label.max_force < _NEARLY_RELAXED or self._is_lowest(basin))
             and self._doubts.is_credible(basin.label)
         ][: self._room]
-
-
-def survey(campaign: Campaign, calls: list[Frame]) -> list[str]:
-    """The labels to list beside the minima, by the latest model."""
-    if kind_if_whole(path := campaign.folder.latest_model()) not in KINDS:
-        return []
-    seen = [call for call in calls if call.round < campaign.folder.latest_round()]
-    return Agenda(campaign, calls, load_model(path, "cpu"), seen).others()

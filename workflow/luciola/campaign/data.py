@@ -16,12 +16,12 @@ from luciola.surrogates.models import for_training, require_label_count
 
 
 @dataclass(frozen=True)
-class Earlier:
+class UsersData:
     frames: list[Frame]
     account: str
 
 
-def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier:
+def read_data(settings: Settings, theory: str, elements: set[int]) -> UsersData:
     frames, places, lines, seen = list[Frame](), list[str](), list[str](), set[object]()
     paths = [source.path for source in settings.data]
     try:
@@ -75,4 +75,4 @@ def read_earlier(settings: Settings, theory: str, elements: set[int]) -> Earlier
             named = [places[index] for index in members]
             if reason := on_another_scale([frames[index] for index in members], named.__getitem__):
                 raise LuciolaError(f"data: {reason}")
-    return Earlier(frames, "\n".join(lines))
+    return UsersData(frames, "\n".join(lines))

@@ -49,7 +49,3 @@ class Doubts:
                 found.append(call)
                 spots += [call.positions] * MOST_CHECKS
         return found
-
-
-def checks_of(space: Space, labels: Iterable[Frame]) -> list[Frame]:
-    return [space.frame(label.positions, purpose=CHECK) for label in labels]

@@ -1,19 +1,18 @@
 """Where a campaign keeps what. The rules take their file patterns from here too."""
 
+import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from luciola.errors import DamagedError, LuciolaError
 from luciola.store.frames import frames_if_whole, read_frames
 from luciola.store.hdf5 import require_known_version
-from luciola.store.theory import of_one_theory
-from luciola.structures.frame import RERANK, Frame
-from luciola.targets.plausibility import judge
+from luciola.structures.frame import Frame
 
 FORMAT = 2  # of settings.json and the folder's layout
 PLAN = "rounds/{round}/plan.h5"
@@ -45,6 +44,7 @@ VALIDATION_RESULTS = {
     "lowest": "results/data_lowest.extxyz",
 }
 STUDY_RUN = "study/{key}/{algorithm}-{replicate}.h5"
+STUDY_MARK = "study/shown-{key}"
 STUDY_RESULTS = {
     "figure": "results/study.png",
     "numbers": "results/study.json",
@@ -57,19 +57,26 @@ def round_name(index: int) -> str:
     return f"{index:04d}"
 
 
+def mark_of(pattern: str, names: Iterable[str]) -> str:
+    """A file that exists while results/ shows just the runs of these names."""
+    return pattern.format(key=hashlib.sha256("".join(names).encode()).hexdigest()[:12])
+
+
 @dataclass(frozen=True)
 class Folder:
     root: Path
-    formula: str = ""  # in a sweep, each has its own searches and results
+    _read: dict[Path, tuple[object, list[Frame]]] = field(default_factory=dict, compare=False)
 
-    def path(self, pattern: str, index: int, job: int = 0) -> Path:
+    def path(self, pattern: str, index: int, job: int = 0, problem: str = "") -> Path:
+        """A named problem has a subfolder for its searches, and for its results."""
         path = self.root / pattern.format(round=round_name(index), job=job)
-        return path.parent / self.formula / path.name if pattern in (CANDIDATES, TRAIL) else path
+        return path.parent / problem / path.name
 
-    def result(self, name: str) -> Path:
-        """For a path under results/. A rule's `{formula}` is empty, or a sweep's subfolder."""
-        within = Path(name.format(formula="")).relative_to("results")
-        return self.root / "results" / self.formula / within
+    def result(self, name: str, problem: str = "") -> Path:
+        """For a path under results/. A rule's `{formula}` is the problem's subfolder."""
+        return (
+            self.root / "results" / problem / Path(name.format(formula="")).relative_to("results")
+        )
 
     @property
     def settings(self) -> Path:
@@ -116,6 +123,11 @@ class Folder:
     def usage(self) -> Path:
         return self.root / "logs/cpu"
 
+    def unmark(self, *patterns: str) -> None:
+        for pattern in patterns:
+            for path in self.root.glob(pattern.format(key=KEY)):
+                path.unlink()
+
     def rounds(self) -> list[int]:
         """Those that have a folder, the last first."""
         rounds = self.root / "rounds"
@@ -146,21 +158,22 @@ class Folder:
         """The one that the latest plan was made with. Before the second plan it does not exist."""
         return self.path(MODEL, self.latest_round() - 1)
 
-    def calls(self, through: int, also: Iterable[Frame] = ()) -> list[Frame]:
-        """Every call of rounds 0 to `through`, in order. Those without an error are the labels."""
-        return judge(self.unjudged(through, also))
+    def collected(self, through: int) -> Iterator[Frame]:
+        """The calls of rounds 0 to `through`, in order."""
+        for path in (self.path(CALLS, index) for index in range(through + 1)):
+            stamp = (
+                (status.st_ino, status.st_mtime_ns)
+                if path.exists() and (status := path.stat())
+                else None
+            )
+            if not stamp or self._read.get(path, (None,))[0] != stamp:
+                self._read[path] = stamp, read_frames(path)
+            yield from self._read[path][1]
 
-    def unjudged(self, through: int, also: Iterable[Frame] = ()) -> list[Frame]:
-        own = [call for call in self._collected(through, also) if call.purpose != RERANK]
-        return of_one_theory(own)
-
-    def reranked(self, through: int, also: Iterable[Frame] = ()) -> list[Frame]:
-        """Likewise the calls of second targets, which neither the budget nor the model sees."""
-        return judge([call for call in self._collected(through, also) if call.purpose == RERANK])
-
-    def _collected(self, through: int, also: Iterable[Frame]) -> list[Frame]:
-        files = (self.path(CALLS, index) for index in range(through + 1))
-        return [*(call for file in files for call in read_frames(file)), *also]
+    def uncollected(self) -> Iterator[Frame]:
+        """The finished calls of the open round."""
+        for path in self.journal_files(self.last_collected() + 1):
+            yield from frames_if_whole(path) or ()
 
     def last_collected(self) -> int:
         index = self.latest_round()

@@ -4,22 +4,25 @@ A job that runs again replays the finished calls from here, and computes only wh
 """
 
 import os
+import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from luciola.campaign.folder import KEY, Folder
+from luciola.campaign.requests import Assignment
 from luciola.campaign.state import Campaign
 from luciola.errors import is_full_disk
 from luciola.settings.secrets import redacted
 from luciola.store.atomic import require_space
 from luciola.store.frames import frames_if_whole, write_frames
 from luciola.store.lease import Lease, acquire, holder, leases
-from luciola.structures.frame import REFERENCES, Array, Frame
+from luciola.structures.frame import Array, Frame
 from luciola.targets.base import CUT_SHORT, KilledError, Run
 from luciola.targets.plausibility import own_fault
 from luciola.targets.program import STDERR, STDOUT, last_words
@@ -37,12 +40,6 @@ def _call_name(step: int) -> str:
     return f"call-{step:03d}"
 
 
-def finished_calls(folder: Folder, index: int) -> Iterator[Frame]:
-    """The calls of one round, collected or not."""
-    for path in folder.journal_files(index):
-        yield from frames_if_whole(path) or ()
-
-
 def interrupted_calls(folder: Folder) -> int:
     """Calls that began but were cut off together with their driver."""
     begun = sum(1 for _ in folder.calculations.glob(f"*-{KEY}/[0-9]*/call-*"))
@@ -51,17 +48,15 @@ def interrupted_calls(folder: Folder) -> int:
 
 @contextmanager
 def open_journal(
-    campaign: Campaign, request: Frame, allotment: int, lost: str = ""
+    campaign: Campaign, assignment: Assignment, allotment: int, lost: str = ""
 ) -> Iterator[Journal]:
     """Waits for any earlier attempt that is still alive, and takes the next folder."""
-    driver, folder = (
-        holder(campaign.folder.drivers),
-        campaign.folder.calculations / request.relaxation,
-    )
+    driver = holder(campaign.folder.drivers)
+    folder = campaign.folder.calculations / assignment.frame.relaxation
     while (attempt := acquire(folder, driver=driver and driver.number)) is None:
         time.sleep(1)
     try:
-        yield Journal(campaign, request, allotment, attempt, lost)
+        yield Journal(assignment, allotment, attempt, lost)
     finally:
         attempt.release()
 
@@ -69,15 +64,12 @@ def open_journal(
 class Journal:
     """With `lost`, the reason why the job cannot be run any more, nothing is computed."""
 
-    def __init__(
-        self, campaign: Campaign, request: Frame, allotment: int, attempt: Lease, lost: str
-    ) -> None:
+    def __init__(self, assignment: Assignment, allotment: int, attempt: Lease, lost: str) -> None:
         self.calls: list[Frame] = []
-        self._target, self._retries = campaign.target, campaign.settings.target.retries
-        if request.purpose in REFERENCES:
-            self._target = self._target.for_reference(request)
-        self._secrets = campaign.secrets
-        self._request, self._allotment, self._lost = request, allotment, lost
+        self.target, settings = assignment.target, assignment.target.settings
+        self._retries = settings.target.retries
+        self._secrets = [*settings.secrets, *self.target.secrets()]
+        self._request, self._allotment, self._lost = assignment.frame, allotment, lost
         self._attempt, self._folder = attempt, attempt.path.parent
         self._previous: Path | None = None
 
@@ -98,7 +90,7 @@ class Journal:
         """Take in finished calls that the replay did not ask for, and delete the scratch files."""
         while frames := frames_if_whole(self._result(len(self.calls))):
             self.calls += frames
-        for name in ("room", *(f"call-*/{name}" for name in self._target.scratch_files())):
+        for name in ("room", *(f"call-*/{name}" for name in self.target.scratch_files())):
             for path in self._folder.glob(f"*/{name}"):
                 path.unlink()
 
@@ -118,18 +110,16 @@ class Journal:
             deaths = sum(call.error.startswith(DIED) for call in self.calls)
             if left <= 0 or deaths > self._retries or (self._lost and self.calls):
                 raise OutOfCallsError
-            frames = (
-                [replace(frame, error=f"{DIED}: {self._lost}")]
-                if self._lost
-                else self._compute(run)
-            )
+            if not self._lost:
+                return self._compute(run)
+        return self._stored(frame.step, frames or [replace(frame, error=f"{DIED}: {self._lost}")])
+
+    def _stored(self, first: int, frames: list[Frame]) -> list[Frame]:
         numbered = [
-            replace(
-                result, step=step, error=redacted(result.error, self._secrets) or own_fault(result)
-            )
-            for step, result in enumerate(frames, frame.step)
+            replace(each, step=step, error=redacted(each.error, self._secrets) or own_fault(each))
+            for step, each in enumerate(frames, first)
         ]
-        write_frames(self._result(frame.step), numbered)
+        write_frames(self._result(first), numbered)
         return numbered
 
     def _left_behind(self, run: Run) -> list[Frame]:
@@ -139,7 +129,7 @@ class Journal:
         the driver is simply made again, so that the campaign goes on as if nothing had happened.
         """
         for workdir in self._workdirs(run.frame.step)[-1:]:
-            frames = self._target.recover(replace(run, workdir=workdir))
+            frames = self.target.recover(replace(run, workdir=workdir))
             if frames and frames[-1].error != CUT_SHORT:
                 return frames
             driver, death = self._attempt.owner["driver"], []
@@ -157,23 +147,51 @@ class Journal:
         room = self._attempt.path / "room"
         room.write_bytes(os.urandom(20_000 + 100 * run.steps * len(run.frame.numbers)))
         run.workdir.mkdir()
-        start = time.perf_counter()
-        with _output_to(run.workdir / _OUTPUT):
-            try:
-                frames = self._target.label(run)
-            except (Exception, SystemExit) as failure:
-                if is_full_disk(failure) or isinstance(failure, KilledError | MemoryError):
-                    raise
-                traceback.print_exc()
-                frames = [replace(run.frame, error=f"{type(failure).__name__}: {failure}")]
-            seconds = (time.perf_counter() - start) / len(frames)
-            if frames[-1].error:
-                # A program that ran out of disk did not fail on its structure: this raises then.
-                require_space(self._attempt.path, 100_000)
-            if frames[0].error and self._target.can_mend(run.workdir):
-                frames[0] = replace(frames[0], error=f"{_MENDABLE}: {frames[0].error}")
-        room.unlink()
-        return [replace(frame, seconds=seconds) for frame in frames]
+        start, frames = time.perf_counter(), list[Frame]()
+        try:
+            with _output_to(run.workdir / _OUTPUT):
+                frames = self._results(run)
+        finally:  # not even Ctrl-C comes between a result and its record
+            with _uninterrupted():
+                seconds = (time.perf_counter() - start) / max(len(frames), 1)
+                if frames := [replace(frame, seconds=seconds) for frame in frames]:
+                    try:
+                        frames = self._stored(run.frame.step, frames)
+                    except OSError:
+                        room.unlink()
+                        frames = self._stored(run.frame.step, frames)
+        return frames
+
+    def _results(self, run: Run) -> list[Frame]:
+        try:
+            frames = self.target.label(run)
+        except (Exception, SystemExit) as failure:
+            if is_full_disk(failure) or isinstance(failure, KilledError | MemoryError):
+                raise
+            traceback.print_exc()
+            frames = [replace(run.frame, error=f"{type(failure).__name__}: {failure}")]
+        if frames[-1].error:
+            # A program that ran out of disk did not fail on its structure: this raises then.
+            require_space(self._attempt.path, 100_000)
+        if frames[0].error and self.target.can_mend(run.workdir):
+            frames[0] = replace(frames[0], error=f"{_MENDABLE}: {frames[0].error}")
+        return frames
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits until the end. It only ever reaches the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[object] = []
+    handler = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager
@@ -188,7 +206,12 @@ def _output_to(path: Path) -> Iterator[None]:
         os.dup2(to, descriptor)
 
     try:
-        with path.open("wb") as stream:
+        # In a notebook, Python's own streams do not lead to the descriptors.
+        with (
+            path.open("w", 1, errors="replace") as stream,
+            redirect_stdout(stream),
+            redirect_stderr(stream),
+        ):
             for descriptor in saved:
                 point(descriptor, stream.fileno())
             yield

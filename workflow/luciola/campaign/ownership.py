@@ -58,9 +58,9 @@ def _in_the_way(paths: Sequence[Path]) -> LuciolaError:
     )
 
 
-def _results_of(root: Path, formulas: Sequence[str]) -> list[Path]:
+def _results_of(root: Path, problems: Sequence[str]) -> list[Path]:
     """The files that have the name of a result."""
-    folders = [root / "results" / formula for formula in ("", *formulas)]
+    folders = [root / "results" / name for name in dict.fromkeys(["", *problems])]
     return [
         path for each in filter(Path.is_dir, folders) for n in _RESULTS for path in each.glob(n)
     ]
@@ -72,8 +72,7 @@ def require_room(folder: Folder, system: System) -> None:
     taken = [] if begun else [path for name in _STATE for path in folder.root.glob(name)]
     files = ResultFiles(folder.root)
     if files.has_register or not begun:
-        formulas = system.formulas if system.is_sweep else ()
-        taken += filter(files.is_foreign, _results_of(folder.root, formulas))
+        taken += filter(files.is_foreign, _results_of(folder.root, system.problem_names))
     for name in ("results", "rounds", "calculations", "drivers", "logs"):
         if (path := folder.root / name).exists() and not path.is_dir():
             taken.append(path)
@@ -151,8 +150,13 @@ class ResultFiles:
         """Move aside, and list, the results that have been edited or damaged."""
         return [path for path in self.made() if self._keep_if_changed(path)]
 
+    def is_as_written(self, path: Path) -> bool:
+        """As far as the register tells."""
+        known = self._checksums.get(path)
+        return path.is_file() and (not known or _checksum(path) in known)
+
     def _keep_if_changed(self, path: Path) -> bool:
-        if not path.is_file() or _checksum(path) in self._checksums[path]:
+        if not path.is_file() or self.is_as_written(path):
             return False
         names = (path.with_stem(f"{path.stem}.changed-{number}") for number in count(1))
         kept = path.rename(next(name for name in names if not name.exists(follow_symlinks=False)))

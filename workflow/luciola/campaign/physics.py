@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-import numpy as np
 from ase.symbols import Symbols
 
 from luciola.campaign.ownership import calculation_folders
@@ -62,11 +61,10 @@ def _in_words(changed: Mapping[str, tuple[Any, Any]]) -> list[str]:
 
 
 def has_labels(campaign: Campaign) -> bool:
-    return any(_labels(campaign))
+    return any(latest_labels(campaign))
 
 
-def _labels(campaign: Campaign) -> Iterator[Frame]:
-    """The latest first."""
+def latest_labels(campaign: Campaign) -> Iterator[Frame]:
     folder = campaign.folder
     computed = {int(path.name.partition("-")[0]) for path in calculation_folders(folder)}
     for index in sorted({*folder.rounds(), *computed}, reverse=True):
@@ -76,7 +74,7 @@ def _labels(campaign: Campaign) -> Iterator[Frame]:
 
 def changed_physics(campaign: Campaign) -> dict[str, tuple[Any, Any]]:
     """Since the last label; or without one, since the last request."""
-    witnesses = _labels(campaign)
+    witnesses = latest_labels(campaign)
     if not (last := next(witnesses, None)):
         witnesses = iter(_requests(campaign))
         last = next(witnesses, None)
@@ -94,27 +92,17 @@ def changed_physics(campaign: Campaign) -> dict[str, tuple[Any, Any]]:
 
 
 def _requests(campaign: Campaign) -> list[Frame]:
-    frames = []
+    requests = []
     for index in campaign.folder.rounds():
         with suppress(DamagedError):
-            frames += campaign.plan(index).requests
-    return [frame for frame in frames if frame.purpose != RERANK]
+            requests += campaign.plan(index).requests
+    return [request.frame for request in requests if request.is_charged]
 
 
 def _changed_atoms(campaign: Campaign, frame: Frame) -> dict[str, tuple[Any, Any]]:
-    slab, system = campaign.substrate, campaign.settings.system
-    count, same_slab = len(slab or ()), not frame.pbc.any()
-    if slab:
-        fixed = np.zeros(len(frame.numbers), bool) if frame.fixed is None else frame.fixed
-        same_slab = (
-            np.array_equal(frame.numbers[:count], slab.numbers)
-            and np.array_equal(np.flatnonzero(fixed), np.flatnonzero(slab.fixed))
-            and np.allclose(frame.cell, slab.cell, atol=1e-3)
-            and np.allclose(frame.positions[fixed], slab.positions[slab.fixed], atol=1e-3)
-        )
-    if not same_slab:
-        return {"system.substrate": ("another" if frame.pbc.any() else None, slab and str(slab))}
-    placed = frame.numbers[count:].tolist()
-    if set(placed) <= set(system.numbers) if system.is_sweep else placed == system.numbers:
+    space, system = campaign.space, campaign.settings.system
+    if not space.has_support_of(frame):
+        return {"system.substrate": ("another" if frame.pbc.any() else None, space.support_name)}
+    if system.may_have_labelled(placed := space.placed_in(frame).tolist()):
         return {}
     return {"system.formula": (Symbols(placed).get_chemical_formula(), system.formula)}

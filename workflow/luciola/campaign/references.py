@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii
 
-from luciola.campaign.plan import Plan
+from luciola.campaign.ledger import Ledger
+from luciola.campaign.requests import Reference as ReferenceRequest
+from luciola.campaign.requests import Request
 from luciola.campaign.state import Campaign
-from luciola.results.tables import Table
 from luciola.settings.reservoirs import Reference, needed_references
 from luciola.structures.frame import ATOM, BULK, MOLECULE, SLAB, Frame
 
@@ -30,8 +31,9 @@ def _structures(campaign: Campaign, reference: Reference) -> list[Frame]:
         positions = np.array([[0, 0, 0], [0, 0, max(1.9 * covalent_radii[z], 0.75)]])
         return [Frame(np.array([z, z]), positions, purpose=MOLECULE)]
     if reference.kind == SLAB:
-        assert campaign.substrate
-        return [campaign.space.with_placed([]).frame(campaign.substrate.positions, purpose=SLAB)]
+        return [
+            campaign.space.with_placed([]).frame(campaign.space.support_positions, purpose=SLAB)
+        ]
     from ase.build import bulk
 
     symbol, slab = chemical_symbols[z], campaign.settings.system.substrate
@@ -49,30 +51,31 @@ def _structures(campaign: Campaign, reference: Reference) -> list[Frame]:
     ]
 
 
-def plans(
-    campaign: Campaign, calls: Sequence[Frame], again: bool = False, ended: bool = False
-) -> dict[str, Plan]:
+def requests(
+    campaign: Campaign, ledger: Ledger, again: bool = False, ended: bool = False
+) -> list[Request]:
     """For the references that have no call; with `again`, for all that are missing.
 
     Once the searches have `ended`, what they have left of the budget may be used too.
     """
-    settings, parts = campaign.settings, {}
-    known, left = energies(campaign, calls), settings.budget.target_calls - len(calls)
+    settings, wanted = campaign.settings, list[Request]()
+    known, left = energies(campaign, ledger), settings.budget.target_calls - len(ledger)
     if not ended:
         reserve = sum(reference.calls for reference in settings.references_to_compute)
-        left = min(left, reserve - sum(not call.is_candidate for call in calls))
+        left = min(left, reserve - sum(not call.is_candidate for call in ledger.stored))
     for reference in settings.references_to_compute:
-        own = [call for call in calls if call.parent == reference.name]
+        own = [call for call in ledger.calls if call.parent == reference.name]
         if known[reference.name] is not None or (own and not again):
             continue
         frames = _still_to_do(campaign, reference, [call for call in own if not call.error])
         allowed = min(reference.calls, left)
-        if frames and (allotment := allowed // len(frames)) > 0:
+        if frames and (calls := allowed // len(frames)) > 0:
             relaxed = reference.kind in (MOLECULE, SLAB) and frames[0].free_atoms
-            steps = max(allotment - 1, 1) if relaxed else 1
-            plan = Plan("search", allotment=allotment, steps=steps, frames=frames)
-            parts[f"reference {reference.name}"], left = plan, left - allowed
-    return parts
+            wanted += [
+                ReferenceRequest(f, calls, max(calls - 1, 1) if relaxed else 1) for f in frames
+            ]
+            left -= allowed
+    return wanted
 
 
 def _still_to_do(campaign: Campaign, reference: Reference, labels: list[Frame]) -> list[Frame]:
@@ -88,12 +91,12 @@ def _still_to_do(campaign: Campaign, reference: Reference, labels: list[Frame]) 
     return [frame for frame in frames if frame.positions.tobytes() not in done]
 
 
-def energies(campaign: Campaign, calls: Sequence[Frame]) -> dict[str, float | None]:
+def energies(campaign: Campaign, ledger: Ledger) -> dict[str, float | None]:
     """By name: the user's, or else the target's, or else None. A crystal's is per atom."""
-    atoms, result = campaign.atom_energies(calls), dict[str, float | None]()
+    atoms, result = campaign.givens.atom_energies(ledger.labels), dict[str, float | None]()
     fmax = max(campaign.settings.verification.fmax, _RELAXED)
     for reference in needed_references(campaign.settings.system):
-        labels = [call for call in calls if call.parent == reference.name and not call.error]
+        labels = [label for label in ledger.labels if label.parent == reference.name]
         if reference.name in campaign.settings.references:
             result[reference.name] = campaign.settings.references[reference.name]
         elif reference.kind == ATOM:
@@ -104,17 +107,6 @@ def energies(campaign: Campaign, calls: Sequence[Frame]) -> dict[str, float | No
             relaxed = (label.energy for label in labels if label.max_force <= fmax)
             result[reference.name] = min(relaxed, default=None)
     return result
-
-
-def table(campaign: Campaign, calls: Sequence[Frame]) -> Table:
-    rows = []
-    for name, energy in energies(campaign, calls).items():
-        own = [c for c in calls if c.parent == name and name not in campaign.settings.references]
-        lowest = min((c for c in own if not c.error), key=lambda c: c.energy, default=None)
-        force = lowest.max_force if lowest else None
-        rows.append({"name": name, "energy": energy, "calls": len(own), "force": force})
-    shown = {"name": ("reference", ""), "energy": ("energy (eV)", ".4f"), "calls": ("calls", "d")}
-    return Table(rows, shown | {"force": ("force (eV/Å)", ".3f")})
 
 
 def _lowest_of_scan(labels: Sequence[Frame], count: int) -> float | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from luciola.campaign import driver, planning, policy
+from luciola.campaign import driver
 from luciola.campaign.folder import (
     CALLS,
     CANDIDATES,
@@ -15,15 +15,19 @@ from luciola.campaign.folder import (
     MODEL,
     PLAN,
     RESULTS,
+    STUDY_MARK,
     VALIDATION_MARK,
     Folder,
 )
-from luciola.campaign.labelling import label
 from luciola.campaign.plan import Plan
 from luciola.campaign.state import Campaign
+from luciola.campaign.steps.label import label
+from luciola.campaign.steps.seed import first_plan
+from luciola.campaign.steps.select import next_plan
+from luciola.campaign.steps.train import train
 from luciola.errors import DamagedError, LuciolaError
 from luciola.store.frames import write_frames
-from luciola.store.hdf5 import kind_if_whole
+from luciola.store.hdf5 import kind_if_whole, read_arrays
 
 
 def repair(campaign: Campaign) -> None:
@@ -47,6 +51,9 @@ def repair(campaign: Campaign) -> None:
     candidates = folder.path(CANDIDATES, last)
     if not folder.path(MODEL, last).exists() or candidates.name in (p.name for p in damaged):
         candidates.unlink(missing_ok=True)
+    for path in candidates.parent.glob(f"**/{candidates.name}"):
+        if "decisions" not in read_arrays(path, "candidates")[1]:  # format 1 left them to `select`
+            path.unlink()
     _repair_model(campaign)
     _repair_results(campaign)
 
@@ -58,8 +65,7 @@ def _say(path: Path, what: str) -> None:
 def _repair_inputs(campaign: Campaign) -> None:
     """A run writes them anew, but only if it has a job to do."""
     try:
-        earlier = Campaign.load(campaign.folder.root)
-        _ = earlier.data, earlier.seeds
+        _ = Campaign.load(campaign.folder.root).givens
     except DamagedError as error:
         if campaign.recorded_physics:  # there is no config at hand
             raise
@@ -102,10 +108,10 @@ def _repair_calls(campaign: Campaign, index: int) -> None:
     if kind_if_whole(path):
         return
     plan, lost = _plan_if_whole(campaign, index), []
-    for job, (part, numbers) in enumerate(plan.jobs if plan else ()):
+    for job, requests in enumerate(plan.jobs if plan else ()):
         if kind_if_whole(folder.path(JOB, index, job)):
             continue
-        if all(_has_journal(folder, part.frames[number].relaxation) for number in numbers):
+        if all(_has_journal(folder, request.frame.relaxation) for request in requests):
             # Only a replay tells which call was the verified minimum.
             label(campaign, index, job, lost="its record is damaged")
         else:
@@ -136,13 +142,13 @@ def _plan_again(campaign: Campaign, index: int) -> None:
     earlier, plan = Campaign.load(folder.root), None
     with suppress(DamagedError):
         if not index or before.exists():
-            plan = planning.next_plan(earlier, index) if index else planning.first_plan(earlier)
-    if plan and {call.relaxation for call in calls} <= {f.relaxation for f in plan.requests}:
+            plan = next_plan(earlier, index) if index else first_plan(earlier)
+    if plan and {call.relaxation for call in calls} <= {r.frame.relaxation for r in plan.requests}:
         plan.save(path)
         _say(path, "was missing or damaged, and is made again")
     else:
         write_frames(folder.path(CALLS, index), calls)
-        Plan("search", steps=0, limits=policy.limits(campaign.settings)).save(path)
+        Plan({}, limits=campaign.settings.limits).save(path)
         _say(path, f"cannot be made again, so its round ends with the {len(calls)} calls it has")
     # Snakemake would run the round's jobs again if their plan were newer.
     oldest = min(file.stat().st_mtime for file in path.parent.rglob("*.h5")) - 1
@@ -152,9 +158,7 @@ def _plan_again(campaign: Campaign, index: int) -> None:
 def _repair_model(campaign: Campaign) -> None:
     """No rule makes the model of a campaign that has ended, and its map and its studies need it."""
     index, path = campaign.folder.latest_round(), campaign.folder.latest_model()
-    if index > 0 and not path.exists() and campaign.plan(index).action == "stop":
-        from luciola.campaign.learning import train
-
+    if index > 0 and not path.exists() and campaign.plan(index).reason:
         _say(path, "is missing, and is being trained again")
         if not _plan_if_whole(campaign, index - 1):  # all that `train` asks of it is the action
             campaign.plan(index).save(campaign.folder.path(PLAN, index - 1))
@@ -172,5 +176,4 @@ def _repair_results(campaign: Campaign) -> None:
         _say(missing[0], "is missing, so the results will be written again")
     if files.keep_changed() or missing or unsafe or is_cut:
         files.remove(summary)
-        for mark in root.glob(VALIDATION_MARK.format(key=KEY)):
-            mark.unlink()
+        campaign.folder.unmark(VALIDATION_MARK, STUDY_MARK)

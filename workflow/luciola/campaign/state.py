@@ -1,12 +1,8 @@
-"""A campaign's folder and settings, as every step sees them."""
+"""A campaign's folder and settings, from which a step gets its problems, ledger and target."""
 
-import gc
-import hashlib
 import json
 import platform
-import sys
-import zlib
-from collections.abc import Callable, Iterable
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,31 +10,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from ase.data import chemical_symbols
 
 from luciola import __version__
-from luciola.campaign.folder import FORMAT, PLAN, Folder, round_name
+from luciola.campaign.budget import equal_share
+from luciola.campaign.folder import FORMAT, PLAN, Folder
+from luciola.campaign.givens import Givens, calculation_name
+from luciola.campaign.ledger import Ledger
 from luciola.campaign.ownership import ResultFiles
 from luciola.campaign.plan import Plan
-from luciola.campaign.usage import metered
-from luciola.errors import DamagedError, LuciolaError
-from luciola.search.isomers import accepted
+from luciola.campaign.problem import Problem, random_numbers
+from luciola.errors import DamagedError
 from luciola.settings import Settings
+from luciola.settings.formulas import numbers_of
 from luciola.settings.loading import second_settings
-from luciola.settings.reservoirs import needed_references
+from luciola.settings.shares import by_problem
 from luciola.store.atomic import write_atomically
 from luciola.store.frames import read_frames, write_frames
 from luciola.store.theory import CODE, changes, declaration, is_the_factorys, shareable
-from luciola.structures.frame import ATOM, RERANK, Array, Frame
-from luciola.structures.slabs import make_substrate
-from luciola.structures.spaces import make_space
+from luciola.structures.frame import RERANK, Frame
+from luciola.structures.spaces import make_space, make_support, support_record
 from luciola.structures.spaces.base import Space
 from luciola.structures.substrate import Substrate
 from luciola.targets import make_target
-from luciola.targets.base import KilledError, Target
+from luciola.targets.base import Target
 
 if TYPE_CHECKING:
-    from luciola.campaign.data import Earlier
+    from luciola.campaign.data import UsersData
 
 ATOMS = ("system.formula", "system.substrate")  # physics, but no part of the level of theory
 
@@ -48,12 +45,13 @@ class Campaign:
     folder: Folder
     settings: Settings
     recorded_physics: dict[str, Any] | None = None  # spares a reader the POTCARs
-    recorded_substrate: dict[str, Any] | None = None  # and the user's file, which may change
+    recorded_support: dict[str, Any] | None = None  # and the user's file, which may change
     recorded_seconds: dict[str, str] | None = None  # the theories of `rerank`
     recorded_format: int = FORMAT
+    calculator: Any = None  # an ASE calculator that stands for the target
 
     @classmethod
-    def load(cls, root: Path = Path()) -> Self:
+    def load(cls, root: Path = Path(), calculator: Any = None) -> Self:
         """The campaign in `root`, with the settings of its latest run."""
         folder = Folder(root.absolute())
         record = folder.record()
@@ -62,22 +60,22 @@ class Campaign:
         except ValueError:
             raise DamagedError(f"{folder.settings} is damaged") from None
         more = record.get("substrate"), record.get("second_theories"), record["format_version"]
-        return cls(folder, settings, shareable(record["physics"]), *more)
+        return cls(folder, settings, shareable(record["physics"]), *more, calculator)
 
     def save(self) -> None:
         record = {
             "format_version": FORMAT,
             "physics": self.physics,
             "settings": self.settings.model_dump(mode="json"),
-            "substrate": self.substrate_record,
+            "substrate": support_record(self.support),
             "second_theories": self.second_theories,
             "versions": _versions(),
         }
         self.results.open_register()
         if self.settings.seeds:
-            write_frames(self.folder.copy_of("seeds"), self.seeds)
+            write_frames(self.folder.copy_of("seeds"), self.givens.seeds)
         if self.settings.data:
-            write_frames(self.folder.copy_of("data"), self.data)
+            write_frames(self.folder.copy_of("data"), self.givens.data)
         text = json.dumps(record, indent=2) + "\n"
         write_atomically(self.folder.settings, text, private=bool(self.settings.secrets))
 
@@ -85,55 +83,47 @@ class Campaign:
     def results(self) -> ResultFiles:
         return ResultFiles(self.folder.root)
 
-    def publish(self, name: str, content: bytes | str) -> None:
+    def publish(self, name: str, content: bytes | str, problem: str = "") -> None:
         """Write a file of results/."""
-        self.results.write(self.folder.result(name), content)
+        self.results.write(self.folder.result(name, problem), content)
 
     def _copy_of(self, name: str) -> list[Frame]:
         return read_frames(self.folder.copy_of(name, self.recorded_format))
 
     @cached_property
-    def substrate(self) -> Substrate | None:
-        if self.recorded_substrate:
-            return Substrate.from_record(self.recorded_substrate)
-        slab = self.settings.system.substrate
-        return make_substrate(slab) if slab else None
-
-    @property
-    def substrate_record(self) -> dict[str, Any] | None:
-        return self.substrate.record() if self.substrate else None
+    def support(self) -> Substrate | None:
+        return make_support(self.settings.system, self.recorded_support)
 
     @cached_property
-    def earlier(self) -> Earlier:
-        """The user's data, read from their files."""
-        from luciola.campaign.data import read_earlier
+    def users_data(self) -> UsersData:
+        """As read from their files."""
+        from luciola.campaign.data import read_data
 
-        return read_earlier(self.settings, self.theory, set(self.space.numbers.tolist()))
-
-    @cached_property
-    def data(self) -> list[Frame]:
-        """Its frames. Jobs go by the folder's copy."""
-        if not self.settings.data:
-            return []
-        return self._copy_of("data") if self.recorded_physics else self.earlier.frames
+        return read_data(self.settings, self.theory, set(self.space.numbers.tolist()))
 
     @cached_property
-    def seeds(self) -> list[Frame]:
-        """The user's known structures. Jobs go by the folder's copy."""
-        if not self.settings.seeds:
-            return []
-        if self.recorded_physics:
-            return self._copy_of("seeds")
-        from luciola.campaign.seeds import read_seeds
+    def givens(self) -> Givens:
+        """Jobs go by the folder's copies of the data and the seeds."""
+        settings, data, seeds = self.settings, [], []
+        if settings.data:
+            data = self._copy_of("data") if self.recorded_physics else self.users_data.frames
+        if settings.seeds and self.recorded_physics:
+            seeds = self._copy_of("seeds")
+        elif settings.seeds:
+            from luciola.campaign.seeds import read_seeds
 
-        return read_seeds(self.settings, self.space)
+            seeds = read_seeds(settings, self.space)
+        return Givens(settings, self.theory, data, seeds)
 
     @cached_property
     def second_targets(self) -> dict[str, Campaign]:
         """This campaign under each target of `rerank`."""
         return {
             second.name: Campaign(
-                self.folder, second_settings(self.settings, second), None, self.substrate_record
+                self.folder,
+                second_settings(self.settings, second),
+                None,
+                support_record(self.support),
             )
             for second in self.settings.rerank.targets
         }
@@ -157,11 +147,11 @@ class Campaign:
 
     @cached_property
     def space(self) -> Space:
-        return replace(make_space(self.settings, self.substrate), span=self.target.span)
+        return replace(make_space(self.settings, self.support), span=self.target.span)
 
     @cached_property
     def target(self) -> Target:
-        target = make_target(self.settings, self.substrate)
+        target = make_target(self.settings, self.support, self.calculator)
         target.take_up(self.recorded_physics or self.folder.record_if_whole().get("physics") or {})
         return target
 
@@ -172,11 +162,9 @@ class Campaign:
 
     def present_physics(self) -> dict[str, Any]:
         system, target = self.settings.system, self.settings.target
-        elements = ", ".join(chemical_symbols[z] for z in sorted(set(system.numbers)))
         return {
-            # A sweep may gain and lose formulas, but its elements decide the model and the cutoff.
-            "system.formula": f"a sweep of {elements}" if system.is_sweep else system.formula,
-            "system.substrate": self.substrate and str(self.substrate),
+            "system.formula": system.recorded_formula,
+            "system.substrate": self.space.support_name,
             "system.charge": system.charge,
             "system.spin": system.spin,
             "target.calculator": target.calculator,
@@ -198,53 +186,38 @@ class Campaign:
             return changed
         return {key: pair for key, pair in changed.items() if not is_the_factorys(key, old, new)}
 
-    @cached_property
-    def secrets(self) -> list[str]:
-        """Of the options, and of a factory's code. For a label job, which has the target."""
-        return [*self.settings.secrets, *self.target.secrets()]
-
-    def calculation_name(
-        self, index: int, numbers: Array, positions: Array, theory: str = ""
-    ) -> str:
-        """Names a label job by its structure and physics. The round tells retries apart."""
-        content = (theory or self.theory).encode() + numbers.tobytes() + positions.tobytes()
-        return f"{round_name(index)}-{hashlib.sha256(content).hexdigest()[:12]}"
-
-    def labels(self, calls: Iterable[Frame]) -> list[Frame]:
-        return accepted(calls, self.settings.verification)
-
-    def atom_energies(self, calls: Iterable[Frame]) -> dict[int, float]:
-        """Of the isolated atoms: the user's, or else the target's."""
-        calls = [*self.data, *calls]
-        computed = {int(c.numbers[0]): c.energy for c in calls if c.purpose == ATOM and not c.error}
-        given = {
-            reference.number: self.settings.references[reference.name]
-            for reference in needed_references(self.settings.system)
-            if reference.kind == ATOM and reference.name in self.settings.references
-        }
-        return computed | self.settings.surrogate.atom_energies_by_number | given
+    def named(self, index: int, frame: Frame) -> Frame:
+        """Ready to be requested in that round."""
+        theory = frame.theory or self.theory
+        name = calculation_name(index, theory, frame.numbers, frame.positions)
+        return replace(frame, round=index, relaxation=name, theory=theory)
 
     def plan(self, index: int) -> Plan:
-        return Plan.load(self.folder.path(PLAN, index))
+        return Plan.load(self.folder.path(PLAN, index), self.settings.system.spin)
 
-    def calls(self, through: int) -> list[Frame]:
-        return self.folder.calls(through)
+    def ledger(self, through: int | None = None) -> Ledger:
+        """Of rounds 0 to `through`; or of all, with the finished calls of the open one."""
+        calls = [
+            *self.folder.collected(self.folder.last_collected() if through is None else through)
+        ]
+        calls += self.folder.uncollected() if through is None else ()
+        return Ledger.of(calls, self.settings.verification)
 
-    def own(self, frames: list[Frame]) -> list[Frame]:
-        """Those that belong to this campaign, which for a sweep's member are not all."""
-        return frames
-
-    def neighbours(self, through: int) -> list[Frame]:
-        """The labels of a sweep's other formulas."""
-        return []
-
-    def rests(self, index: int) -> bool:
-        """Whether the rounds go on without this formula, after plan `index`."""
-        return False
+    def problems(self) -> list[Problem]:
+        """They share what the references leave of the budget, and problems that are no more."""
+        settings, ledger = self.settings, self.ledger(self.folder.last_collected())
+        spaces = [self.space.with_placed(numbers_of(each)) for each in settings.system.formulas]
+        used = Counter(call.numbers.tobytes() for call in ledger.stored if call.is_candidate)
+        planned = sum(reference.calls for reference in settings.references_to_compute)
+        left = settings.budget.target_calls - max(planned, len(ledger) - used.total())
+        spent = [used.pop(space.numbers.tobytes(), 0) for space in spaces]
+        shares = by_problem(settings, equal_share(left - used.total(), spent)).items()
+        return [
+            Problem(name, space, own) for space, (name, own) in zip(spaces, shares, strict=True)
+        ]
 
     def rng(self, index: int, step: str) -> np.random.Generator:
-        """Random numbers that depend on nothing but the seed, the round and the step."""
-        return np.random.default_rng([self.settings.seed, index, zlib.crc32(step.encode())])
+        return random_numbers(self.settings.seed, index, step)
 
 
 def _versions() -> dict[str, str]:
@@ -255,15 +228,3 @@ def _versions() -> dict[str, str]:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     return versions
-
-
-def run_step(step: Callable[..., None]) -> None:
-    """A rule's entry: the campaign is the working directory."""
-    try:
-        campaign = Campaign.load()
-        with metered(campaign.folder, step.__name__):
-            step(campaign, *(int(word) if word.isdigit() else word for word in sys.argv[1:]))
-    except (LuciolaError, KilledError) as error:
-        sys.exit(f"luciola: {error}")
-    # Tearing torch down takes longer than a small step's work.
-    gc.freeze()

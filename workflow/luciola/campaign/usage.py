@@ -14,13 +14,13 @@ from luciola.store.atomic import write_atomically
 
 
 @contextmanager
-def metered(folder: Folder, stage: str) -> Iterator[None]:
+def metered(folder: Folder, stage: str, whole_process: bool = False) -> Iterator[None]:
     """Record what this process and its children use. Each has a file, so retries add up."""
-    start = time.perf_counter()
+    start, before = time.perf_counter(), 0 if whole_process else sum(os.times()[:4])
     try:
         yield
     finally:
-        seconds = sum(os.times()[:4])
+        seconds = sum(os.times()[:4]) - before
         if LAUNCHER in os.environ:  # the ranks are not our children, and spin while they wait
             seconds = (time.perf_counter() - start) * int(os.environ[RANKS])
         with suppress(OSError):  # a full disk must not fail the step, or hide its error

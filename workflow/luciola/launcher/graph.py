@@ -14,7 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from luciola.campaign import driver, policy, sweep
+from luciola.campaign import driver
 from luciola.campaign.folder import (
     CANDIDATES,
     JOB,
@@ -25,9 +25,10 @@ from luciola.campaign.folder import (
     round_name,
 )
 from luciola.campaign.ownership import require_room
-from luciola.campaign.physics import changed_physics
 from luciola.campaign.state import Campaign
+from luciola.campaign.stopping import has_ended
 from luciola.errors import LuciolaError
+from luciola.launcher import warm
 from luciola.results.progress import failure_message
 from luciola.settings import parse_settings
 from luciola.store.lease import Lease
@@ -54,7 +55,7 @@ def _obey_stop(lease: Lease) -> None:
     os.kill(os.getpid(), signal.SIGINT)
 
 
-class Loop:
+class Graph:
     def __init__(self, campaign: Campaign, is_driver: bool) -> None:
         self.campaign = campaign
         # A Slurm job runs Snakemake again, which would retry there with the same resources.
@@ -72,9 +73,10 @@ class Loop:
         """
         with _without_traceback():
             if not is_driver:
+                os.environ.pop(warm.ADDRESS, None)  # a job's work must stay in its allocation
                 return cls(Campaign.load(), is_driver)
-            from luciola.campaign.checks import check
             from luciola.campaign.repair import repair
+            from luciola.checks import check, prepare
 
             if not config and Folder(Path()).settings.exists():
                 campaign = Campaign.load()
@@ -86,9 +88,7 @@ class Loop:
                 raise LuciolaError("name a config file with --configfile")
             base = Path(files[0]).absolute().parent if files else Path.cwd()
             campaign = Campaign(Folder(Path.cwd()), parse_settings(config, base))
-            check(campaign, mend=not asking)
-            if not asking and changed_physics(campaign):
-                driver.set_aside_failures(campaign)
+            (check if asking else prepare)(campaign)
             return cls(campaign, is_driver)
 
     def start(self) -> None:
@@ -96,7 +96,8 @@ class Loop:
             lease = driver.claim(self.campaign)
             self.campaign.save()
             if self.campaign.settings.data and not self.campaign.recorded_physics:
-                print(self.campaign.earlier.account, file=sys.stderr)
+                print(self.campaign.users_data.account, file=sys.stderr)
+        warm.start()
         signal.signal(signal.SIGINT, _interrupt_once)
         threading.Thread(target=_obey_stop, args=[lease], daemon=True).start()
 
@@ -109,8 +110,8 @@ class Loop:
         """The name of the file in envs/."""
         campaign = self.campaign
         if campaign.second_targets:
-            plan, numbers = self._jobs(int(wildcards.round))[int(wildcards.job)]
-            campaign = campaign.second_target(plan.frames[numbers[0]].theory) or campaign
+            first = self._jobs(int(wildcards.round))[int(wildcards.job)][0]
+            campaign = campaign.second_target(first.frame.theory) or campaign
         calculator = campaign.settings.target.calculator
         return calculator if calculator in ("vasp", "gpaw") else "luciola"
 
@@ -136,14 +137,10 @@ class Loop:
     def last_plan(self, checkpoints: Any) -> str:
         """The plan that ends the campaign; until there is one, wait for the next checkpoint."""
         index = self.campaign.folder.latest_round()
-        if index < 0:
-            return str(checkpoints.seed.get(round=round_name(0)).output[0])
-        plan = self.campaign.plan(index)
-        failed = plan.reason == policy.TARGET_FAILED or plan.unfinished
-        failed_just_now = failed and plan.action == "stop" and index > self.resumed_at
-        if failed_just_now or sweep.is_finished(self.campaign, index):
+        if has_ended(self.campaign, self.resumed_at):
             return PLAN.format(round=round_name(index))
-        return str(checkpoints.select.get(round=round_name(index + 1)).output[0])
+        planner = checkpoints.seed if index < 0 else checkpoints.select
+        return str(planner.get(round=round_name(index + 1)).output[0])
 
     def results(self, checkpoints: Any) -> list[str]:
         """With the last plan: results of an earlier, smaller budget must not pass for the end."""
@@ -155,28 +152,29 @@ class Loop:
 
     def report_inputs(self, checkpoints: Any) -> list[str]:
         """The last plan, and a landscape map for each formula that has something to map."""
-        files, folder = [self.last_plan(checkpoints)], self.campaign.folder
-        last, index = folder.last_collected(), folder.latest_round()
-        return files + [
-            str(member.folder.result(name).relative_to(folder.root))
-            for member in sweep.members(self.campaign)
-            if member.settings.landscape.structures
-            and member.plan(index).reason != policy.TARGET_FAILED
-            and any(call.is_candidate and not call.error for call in member.calls(last))
-            for name in LANDSCAPE.values()
-        ]
+        plan, folder = self.last_plan(checkpoints), self.campaign.folder
+        from luciola.results.landscape import mapped
 
-    def study_inputs(self, checkpoints: Any) -> list[str]:
-        """The runs; and first the campaign, if that has to train their model."""
+        maps = (folder.result(n, p.name) for p in mapped(self.campaign) for n in LANDSCAPE.values())
+        return [plan, *(str(path.relative_to(folder.root)) for path in maps)]
+
+    def study_model(self, checkpoints: Any) -> list[str]:
+        """The user's model, or the results of the campaign that has to train one."""
+        surrogate = self.campaign.settings.surrogate
         with _without_traceback():
-            if self.campaign.settings.system.is_sweep:
-                raise LuciolaError("a study is of one formula, and system.formula is a sweep")
-        files = self.results(checkpoints) if self.campaign.settings.surrogate.learn else []
-        if files:
-            self.finish()
-        from luciola.studies.comparison import run_files
+            self.campaign.settings.system.require_one_formula("a study")
+        if not surrogate.learn:
+            return [str(surrogate.file)]
+        files = self.results(checkpoints)
+        self.finish()
+        return files
 
-        return [*files, *run_files(self.campaign).values()]
+    def study_files(self, checkpoints: Any) -> tuple[str, list[str]]:
+        """Its mark and its runs, which are named after the model, and so wait for it."""
+        from luciola.studies.comparison import mark, run_files
+
+        model = self.study_model(checkpoints)
+        return mark(self.campaign), [*model, *run_files(self.campaign).values()]
 
     def validation_runs(self, _: Any) -> list[str]:
         from luciola.studies.validation import run_files

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from luciola.launcher import warm
 from luciola.launcher.layout import workflow_root
 from luciola.parallel import LAUNCHER, RANKS, threads_that_sleep
 
@@ -34,7 +35,11 @@ def mpi_launcher(resources: Mapping[str, Any], threads: int = 1) -> list[str]:
 
 def command(step: str, resources: Mapping[str, Any], in_conda: bool, threads: int = 1) -> str:
     """`label` runs once and starts its program on the ranks; `search` runs on all of them."""
-    words = ["python" if in_conda else sys.executable, str(workflow_root() / f"scripts/{step}.py")]
+    words = [
+        "python" if in_conda else sys.executable,
+        str(workflow_root() / "scripts/step.py"),
+        step,
+    ]
     launcher, variables = mpi_launcher(resources, threads), {RANKS: str(ranks(resources))}
     each = resources.get("cpus_per_task")
     if launcher and step == "search":
@@ -47,6 +52,9 @@ def command(step: str, resources: Mapping[str, Any], in_conda: bool, threads: in
         variables |= {f"{x}_NUM_THREADS": str(each) for x in ("OMP", "OPENBLAS", "MKL")}
     if step != "label":
         variables |= threads_that_sleep()
+    # The controller's warm process has neither the site's setup nor a place for the user's code.
+    if step == "label" or in_conda or launcher or resources.get("setup"):
+        variables[warm.ADDRESS] = ""
     settings = [f"{name}={value}" for name, value in variables.items()]
     return after_setup(resources, shlex.join(["env", *settings, *words]))
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from luciola.campaign import driver, sweep
+from luciola.campaign import driver
 from luciola.campaign.folder import JOB, round_name
-from luciola.campaign.planning import first_structures, needs_first_labels
 from luciola.campaign.state import Campaign
+from luciola.campaign.strategies import strategy_for
 from luciola.errors import LuciolaError
 from luciola.launcher.jobs import ranks
 from luciola.launcher.profiles import Profile
@@ -18,14 +18,14 @@ def write_first_inputs(campaign: Campaign, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise LuciolaError(f"{folder} is not empty; name a new folder for the inputs")
-    first = first_structures(sweep.members(campaign)[0])[0]
+    first = strategy_for(campaign.problems()[0], campaign.givens).first_structures()[0]
     campaign.target.write_inputs(Run(first, folder))
 
 
 def try_first_job(campaign: Campaign, profile: Profile, options: list[str]) -> str:
     """Run it, unless it has run. It is the campaign's own first call, so nothing is wasted."""
     path = campaign.folder.path(JOB, 0)
-    if not needs_first_labels(campaign.settings):
+    if not strategy_for(campaign.problems()[0], campaign.givens).needs_first_labels:
         raise LuciolaError(
             "with `data`, or learning off, no job comes before the search; use `luciola run`"
         )

@@ -4,11 +4,11 @@ from operator import itemgetter
 
 import numpy as np
 
-from luciola.campaign import sweep
-from luciola.campaign.folder import LANDSCAPE, TRAIL
+from luciola.campaign.folder import LANDSCAPE, TRAIL, Folder
+from luciola.campaign.problem import Problem
 from luciola.campaign.state import Campaign
-from luciola.results.report.landscape import Landscape
-from luciola.results.report.latent import embed
+from luciola.campaign.stopping import TARGET_FAILED
+from luciola.results.progress import latest_plan
 from luciola.search.isomers import answer
 from luciola.search.trail import ancestry
 from luciola.store.hdf5 import kind_if_whole, read_arrays
@@ -20,14 +20,29 @@ _PATHS, _PATH_LENGTH = 6, 40
 _MOST_ATOMS = 100_000  # in all structures of the map
 
 
-def landscape(campaign: Campaign, formula: str = "") -> None:
-    """Map what the searches have visited, as the last model sees it."""
-    (campaign,) = (m for m in sweep.members(campaign) if m.folder.formula == formula.strip("/"))
-    space, folder, rng = campaign.space, campaign.folder, campaign.rng(0, "landscape")
-    labels = [f for f in campaign.labels(campaign.calls(folder.last_collected())) if f.is_candidate]
+def mapped(campaign: Campaign) -> list[Problem]:
+    """The problems that have something to map."""
+    plan, ledger = latest_plan(campaign), campaign.ledger()
+    return [
+        problem
+        for problem in campaign.problems()
+        if problem.settings.landscape.structures
+        and plan.decision(problem.name).reason != TARGET_FAILED
+        and ledger.only(problem.owns).candidates
+    ]
+
+
+def landscape(campaign: Campaign, name: str = "") -> None:
+    """Map what a problem's searches have visited, as the last model sees it."""
+    from luciola.results.report.landscape import Landscape
+    from luciola.results.report.latent import embed
+
+    (problem,) = (each for each in campaign.problems() if each.name == name.strip("/"))
+    space, folder, rng = problem.space, campaign.folder, problem.rng(0, "landscape")
+    labels = campaign.ledger().only(problem.owns).candidates
     found = [minimum.positions for minimum in answer(space, labels)]
     most = min(campaign.settings.landscape.structures, _MOST_ATOMS // len(space))
-    visited, paths = _visited(campaign, most, rng)
+    visited, paths = _visited(folder, problem, most, rng)
     positions = np.array([*found, *(visited or (label.positions for label in labels[:most]))])
 
     model, energies, descriptors = load_model(folder.latest_model(), "cpu"), [], []
@@ -39,17 +54,18 @@ def landscape(campaign: Campaign, formula: str = "") -> None:
     drawn = Landscape(
         embed(np.concatenate(descriptors), rng), np.concatenate(energies), len(found), paths
     )
-    title = folder.formula or campaign.settings.name or campaign.settings.system.formula
-    campaign.publish(LANDSCAPE["points"], drawn.table())
-    campaign.publish(LANDSCAPE["figure"], drawn.figure(title))
+    title = problem.name or campaign.settings.name or campaign.settings.system.formula
+    campaign.publish(LANDSCAPE["points"], drawn.table(), problem.name)
+    campaign.publish(LANDSCAPE["figure"], drawn.figure(title), problem.name)
 
 
 def _visited(
-    campaign: Campaign, most: int, rng: np.random.Generator
+    folder: Folder, problem: Problem, most: int, rng: np.random.Generator
 ) -> tuple[list[Array], list[list[int]]]:
     """A sample of the trails, with the paths that led to the last search's best structures."""
-    folder = campaign.folder
-    every = (folder.path(TRAIL, index) for index in range(folder.latest_round()))
+    every = (
+        folder.path(TRAIL, index, problem=problem.name) for index in range(folder.latest_round())
+    )
     files = [*filter(kind_if_whole, every)]
     if not files:
         return [], []
@@ -61,7 +77,7 @@ def _visited(
 
     last = read_arrays(files[-1], "trail")[0]["positions"].astype(float)
     order = [index for index in intact[np.argsort(energies[intact])] if index >= firsts[-2]]
-    best = distinct(campaign.space, (last[index - firsts[-2]] for index in order), _PATHS)
+    best = distinct(problem.space, (last[index - firsts[-2]] for index in order), _PATHS)
     paths = [path[-_PATH_LENGTH:] for path in ancestry(keys, parents, [order[i] for i in best])]
     paths = [[index for index in path if np.isfinite(energies[index])] for path in paths]
     chosen = np.union1d(rng.permutation(intact)[:most], [index for p in paths for index in p])

@@ -20,7 +20,7 @@ from luciola.store.theory import shareable
 def provenance(campaign: Campaign, found: Sequence[Findings]) -> Provenance:
     versions = campaign.folder.record().get("versions", {"luciola": __version__})
     methods = Methods(campaign.settings, campaign.physics)
-    used = {call.theory for call in found[0].second_calls if not call.error}
+    used = {call.theory for call in found[0].everything.second_calls if not call.error}
     paragraph = methods.paragraph(
         versions["luciola"],
         len(found[0].everything),

@@ -1,9 +1,11 @@
 """Config files in, settings out, with messages that name the key."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,42 @@ def load_settings(path: Path, data_paths: Sequence[Path] | None = None) -> Setti
     if data_paths and isinstance(data, dict):
         data["data"] = [str(entry.absolute()) for entry in data_paths]
     return parse_settings(data or {}, path.absolute().parent)
+
+
+def settings_from_python(config: Any, has_calculator: bool) -> Settings:
+    """From a path or a dict. A calculator object takes the place of the config's method."""
+    data, directory = config, Path.cwd()
+    if isinstance(config, str | PathLike):
+        path = Path(config).expanduser()
+        data, directory = read_yaml(path) or {}, path.absolute().parent
+    elif isinstance(config, Mapping):  # it may hold paths, tuples and NumPy's numbers
+        try:
+            data = json.loads(json.dumps(dict(config), default=_as_in_yaml))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise LuciolaError(f"the settings are not valid: {error}") from None
+    if (
+        has_calculator
+        and isinstance(data, dict)
+        and isinstance(own := data.get("target") or {}, dict)
+    ):
+        method = ("calculator", "factory", "options", "same_theory")
+        data["target"] = {k: v for k, v in own.items() if k not in method} | {
+            "calculator": "object"
+        }
+    return parse_settings(data, directory)
+
+
+def _as_in_yaml(value: Any) -> Any:
+    if isinstance(value, PathLike):
+        return str(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    advice = (
+        "give it as `calculator=`"
+        if hasattr(value, "get_forces")
+        else "give text or numbers, and structures as files"
+    )
+    raise TypeError(f"they cannot hold an object of the class {type(value).__name__}; {advice}")
 
 
 def parse_settings(data: Any, directory: Path = Path()) -> Settings:

@@ -1,5 +1,6 @@
 """The typed settings. `docs/settings.md` is generated from the descriptions here."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -235,6 +236,21 @@ class Settings(Section):
     @property
     def secrets(self) -> list[str]:
         return [*secrets_in([self.target.options, *(each.options for each in self.rerank.targets)])]
+
+    @property
+    def patience(self) -> float:
+        usual = max(40, 3 * len(self.system.numbers), 4 * self.selection.batch)
+        return self.budget.patience or (math.inf if self.selection.freeze else usual)
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """Those that a decision to stop depends on."""
+        asked = self.model_dump(include={"budget", "verification"})
+        if self.rerank.targets:
+            asked["rerank"] = self.rerank.model_dump()
+        if self.system.is_sweep:
+            asked |= {"formulas": [*self.system.formulas], "references": self.references}
+        return asked
 
     @property
     def references_to_compute(self) -> list[Reference]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from ase.data import atomic_numbers, chemical_symbols
 from pydantic import Field, field_validator, model_validator
 
+from luciola.errors import LuciolaError
 from luciola.settings.formulas import MAX_ELEMENTS, expanded, normal_formulas, numbers_of
 from luciola.settings.section import Length, Section
 
@@ -173,6 +174,24 @@ class System(Section):
     @property
     def is_sweep(self) -> bool:
         return len(self.formulas) > 1
+
+    @property
+    def problem_names(self) -> tuple[str, ...]:
+        """Of their folders. A lone problem has none."""
+        return self.formulas if self.is_sweep else ("",)
+
+    @property
+    def recorded_formula(self) -> str:
+        """A sweep may gain and lose formulas, but its elements decide the model and the cutoff."""
+        elements = ", ".join(chemical_symbols[z] for z in sorted(set(self.numbers)))
+        return f"a sweep of {elements}" if self.is_sweep else self.formula
+
+    def require_one_formula(self, work: str) -> None:
+        if self.is_sweep:
+            raise LuciolaError(f"{work} is of one formula, and system.formula is a sweep")
+
+    def may_have_labelled(self, placed: list[int]) -> bool:
+        return set(placed) <= set(self.numbers) if self.is_sweep else placed == self.numbers
 
     @property
     def numbers(self) -> list[int]:

@@ -12,8 +12,9 @@ _MOST_SECRETS = 100
 
 
 class Target(Section):
-    calculator: Annotated[Literal["vasp", "gpaw", "xtb", "emt", "ase", "none"], AnyCase]
-    """The method whose minima are wanted. A validation needs `none`."""
+    calculator: Annotated[Literal["vasp", "gpaw", "xtb", "emt", "ase", "object", "none"], AnyCase]
+    """The method whose minima are wanted. Use `none` with `validation.models`, which makes no
+    calls. `luciola.run` sets `object` when it is given a calculator."""
     factory: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
     """For `ase`: `module:function` that returns an ASE calculator. The module may lie beside
     the config file."""
@@ -49,7 +50,7 @@ class Target(Section):
         if self.calculator != "ase" and self.factory:
             raise ValueError(f"target.factory needs calculator `ase`, not `{self.calculator}`")
         for key in ("box", "moments"):
-            if self.calculator != "ase" and getattr(self, key) is not None:
+            if self.calculator not in ("ase", "object") and getattr(self, key) is not None:
                 raise ValueError(f"target.{key} is for `ase`; VASP and GPAW have options.{key}")
         return self
 

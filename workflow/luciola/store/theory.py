@@ -11,6 +11,7 @@ from luciola.settings.secrets import HIDDEN, concealed
 from luciola.structures.frame import Frame
 
 OPTION, DEFAULT, CODE = "target.options.", "target.defaults.", "target.code"
+OBJECT = "target.object"  # a calculator's class, and a digest of its code, arguments and weights
 _BY_ELEMENT, _OF_ELEMENT = "target.options.variants.", "the description of "
 _WHO = ("code", "target.calculator")  # if these differ, the rest is beside the point
 _BY_CELL = ("KPOINTS", "target.box", "target.options.box", "target.options.kpoint_spacing")

@@ -13,6 +13,9 @@ Array = NDArray[Any]
 # Purposes of calls that find no minimum: the references, another formula, and a second target.
 REFERENCES = ATOM, MOLECULE, BULK, SLAB = "atom", "molecule", "bulk", "slab"
 TRAINING, RERANK = "training", "rerank"
+# Of a random structure, one that the surrogate proposed, and a particle of a swarm on the target.
+INITIAL, SEARCH, SWARM = "initial", "search", "swarm"
+SAMPLED = SWARM, TRAINING
 # And of the user's structures: known ones, labels of the target's own theory, and foreign labels.
 SEED, OWN, FOREIGN = "seed", "data", "foreign"
 # Of a verification's steps, its tests of the curvature, and a second opinion on an energy.

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from luciola.campaign.folder import STUDY_RESULTS, STUDY_RUN
+from luciola.campaign.folder import STUDY_MARK, STUDY_RESULTS, STUDY_RUN, mark_of
 from luciola.campaign.state import Campaign
+from luciola.store.atomic import write_atomically
 from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.frame import Array
 from luciola.structures.generation import uniform_starts
@@ -47,6 +48,10 @@ def run_files(campaign: Campaign) -> dict[tuple[str, int], str]:
         for replicate in range(study.replicates)
         for name in study.algorithms
     }
+
+
+def mark(campaign: Campaign) -> str:
+    return mark_of(STUDY_MARK, [*run_files(campaign).values(), str(campaign.settings.study)])
 
 
 def contender(campaign: Campaign, algorithm: str) -> Searcher:
@@ -100,6 +105,8 @@ def study(campaign: Campaign) -> None:
     best = min(runs.values(), key=lambda run: run["energies"].min())
     positions = campaign.space.pinned(best["lowest"].astype(float))
     lowest = campaign.space.frame(positions, purpose="study", predicted=comparison.minimum)
+    campaign.folder.unmark(STUDY_MARK)
     campaign.publish(STUDY_RESULTS["lowest"], extxyz([lowest]))
     campaign.publish(STUDY_RESULTS["figure"], comparison.figure())
     campaign.publish(STUDY_RESULTS["numbers"], json.dumps(comparison.numbers(), indent=2) + "\n")
+    write_atomically(root / mark(campaign), "")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from luciola.campaign.folder import KEY, VALIDATION_MARK, VALIDATION_RESULTS, VALIDATION_RUN
+from luciola.campaign.folder import VALIDATION_MARK, VALIDATION_RESULTS, VALIDATION_RUN, mark_of
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
 from luciola.settings.model import Surrogate
@@ -31,7 +31,7 @@ _TUNERS: dict[str, dict[str, Any]] = {
 
 def sorted_out(campaign: Campaign) -> tuple[list[Frame], list[Frame]]:
     """The structures that are used, and the outliers."""
-    frames, settings = campaign.data, campaign.settings.validation
+    frames, settings = campaign.givens.data, campaign.settings.validation
     if len({frame.purpose for frame in frames}) > 1:
         raise LuciolaError("data: only some of it is declared to be of one level of theory")
     if others := sum(not np.array_equal(f.numbers, campaign.space.numbers) for f in frames):
@@ -49,7 +49,7 @@ def run_files(campaign: Campaign) -> dict[tuple[str, str], str]:
     settings, digest = campaign.settings, hashlib.sha256()
     parts = {"surrogate": True, "seed": True, "validation": {"folds", "outliers"}}
     digest.update(settings.model_dump_json(include=parts).encode())  # type: ignore[arg-type]
-    for frame in campaign.data:
+    for frame in campaign.givens.data:
         digest.update(frame.positions.tobytes() + np.float64(frame.energy).tobytes())
     key = digest.hexdigest()[:12]
     runs = product(settings.validation.models, settings.validation.splits)
@@ -57,9 +57,7 @@ def run_files(campaign: Campaign) -> dict[tuple[str, str], str]:
 
 
 def mark(campaign: Campaign) -> str:
-    """A file that exists while results/ shows just these runs."""
-    names = "".join(run_files(campaign).values())
-    return VALIDATION_MARK.format(key=hashlib.sha256(names.encode()).hexdigest()[:12])
+    return mark_of(VALIDATION_MARK, run_files(campaign).values())
 
 
 def _library_regressor(name: str) -> Any:
@@ -147,8 +145,7 @@ def validation(campaign: Campaign) -> None:
         ],
     }
     figure = validation_figure(energies, np.array(numbers["outliers"]), runs)
-    for old in root.glob(VALIDATION_MARK.format(key=KEY)):
-        old.unlink()
+    campaign.folder.unmark(VALIDATION_MARK)
     campaign.publish(VALIDATION_RESULTS["lowest"], extxyz([lowest]))
     campaign.publish(VALIDATION_RESULTS["figure"], figure)
     campaign.publish(VALIDATION_RESULTS["numbers"], json.dumps(numbers, indent=2) + "\n")

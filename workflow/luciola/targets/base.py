@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -49,6 +49,10 @@ class Target(ABC):
         """Keep the defaults that this record of the campaign's earlier run shows."""
         return
 
+    def confirm(self, labels: Iterator[Frame]) -> None:
+        """Raise unless it gave these labels, the latest first, if its record cannot tell."""
+        return
+
     @abstractmethod
     def physics(self) -> dict[str, Any]:
         """Every option that changes the answer, by dotted key, defaults included."""
@@ -66,14 +70,20 @@ class Target(ABC):
         """The largest cluster diameter that there is room for."""
         return math.inf
 
+    def in_state(self, charge: int, spin: int | None) -> Self:
+        """The same method for the electrons of one request."""
+        twin = copy.copy(self)
+        twin.system = self.system.model_copy(update={"charge": charge, "spin": spin})
+        return twin
+
     def for_reference(self, frame: Frame) -> Self:
         """The same method for a neutral reference; a gas in its ground state's spin."""
-        twin, number = copy.copy(self), frame.numbers[0]
+        number = frame.numbers[0]
         unpaired = round(ground_state_magnetic_moments[number])
         unpaired += (number - unpaired) % 2  # the table leaves out one of cerium's two
         spins = {ATOM: unpaired, MOLECULE: 2 * (number == 8)}
         spin = int(spins[frame.purpose]) if self.has_spin and frame.purpose in spins else None
-        twin.system = self.system.model_copy(update={"charge": 0, "spin": spin})
+        twin = self.in_state(0, spin)
         twin.substrate = self.substrate if frame.purpose == SLAB else None
         return twin
 

@@ -134,11 +134,15 @@ class Xtb(AseTarget):
         if self.system.spin:
             self.options = {"spin_polarization": 1.0} | self.options
 
+    def in_state(self, charge: int, spin: int | None) -> Self:
+        twin = super().in_state(charge, spin)
+        twin._add_exchange()
+        return twin
+
     def for_reference(self, frame: Frame) -> Self:
         twin = super().for_reference(frame)
         if frame.purpose == ATOM and frame.numbers[0] in _LANTHANIDES:
-            twin.system = twin.system.model_copy(update={"spin": 1})
-        twin._add_exchange()
+            twin = twin.in_state(0, 1)
         if frame.purpose == ATOM:  # a partly filled shell has entropy that no cluster has
             twin._warm = copy.copy(twin)
             twin.options = twin.options | {"electronic_temperature": _ATOM_KELVIN}

@@ -134,7 +134,8 @@ class Methods:
                 return f"{method}{self._cite(method)} at an electronic temperature of {kelvin:g} K"
             case "emt":
                 return f"effective medium theory{self._cite('emt')}"
-        return f"the ASE calculator {physics.get('target.factory')}"
+        name = physics.get("target.factory") or physics["target.object"].partition(" ")[0]
+        return f"the ASE calculator {name}"
 
     def _surrogate(self, bands: bool) -> str:
         surrogate = self.settings.surrogate

@@ -5,17 +5,17 @@ from itertools import chain
 
 from ase.data import chemical_symbols
 
-from luciola.campaign import policy, sweep
+from luciola.campaign.driver import set_aside_failures
 from luciola.campaign.ownership import require_room
-from luciola.campaign.physics import changed_physics, require_same_physics
-from luciola.campaign.planning import needs_first_labels
+from luciola.campaign.physics import changed_physics, latest_labels, require_same_physics
 from luciola.campaign.repair import repair
 from luciola.campaign.state import Campaign
+from luciola.campaign.strategies import strategy_for
+from luciola.campaign.strategies.base import Strategy
 from luciola.errors import DamagedError, LuciolaError
 from luciola.settings.formulas import numbers_of
 from luciola.store.hdf5 import read_arrays
 from luciola.store.theory import changes
-from luciola.structures.frame import OWN
 from luciola.structures.generation import initial_structures
 from luciola.studies.validation import sorted_out
 from luciola.surrogates import topology
@@ -29,9 +29,9 @@ def check(campaign: Campaign, mend: bool = False) -> None:
 
     Nothing is written, except that with `mend` the folder's damaged files are made again.
     """
-    _check_model(campaign)
     campaign.target.check()
-    _check_first_labels(campaign)
+    campaign.target.confirm(label for label in latest_labels(campaign) if label.is_candidate)
+    _check_model(campaign)
     for name, second in campaign.second_targets.items():
         try:
             second.target.check()
@@ -39,30 +39,37 @@ def check(campaign: Campaign, mend: bool = False) -> None:
                 raise LuciolaError("it does not differ from the campaign's target in any physics")
         except LuciolaError as error:
             raise LuciolaError(f"rerank.targets ({name}): {error}") from None
-    _ = campaign.seeds  # reading them checks them
     require_room(campaign.folder, campaign.settings.system)
     require_same_physics(campaign)
     if mend and not changed_physics(campaign):
         repair(campaign)
     _check_second_boxes(campaign)
-    last = campaign.folder.last_collected()
-    members = sweep.members(campaign)
-    for member in members:
-        if not (member.settings.budget.target_calls or member.calls(last)):
+    if campaign.settings.validation.models:
+        sorted_out(campaign)
+    ledger, problems = campaign.ledger(campaign.folder.last_collected()), campaign.problems()
+    for problem in problems:
+        if not (problem.settings.budget.target_calls or ledger.only(problem.owns)):
             raise LuciolaError(
                 f"budget.target_calls: after the references, and the calls that are spent, it "
-                f"leaves none for {member.folder.formula}"
+                f"leaves none for {problem.name}"
             )
+    _check_first_labels(strategy_for(problems[0], campaign.givens))
     # If the bulkiest formula has room, so have the others.
-    bulkiest = max(members, key=lambda member: (member.space.radii**3).sum())
-    initial_structures(bulkiest.space, 1, campaign.rng(0, "check"))
+    bulkiest = max((problem.space for problem in problems), key=lambda each: (each.radii**3).sum())
+    initial_structures(bulkiest, 1, campaign.rng(0, "check"))
+
+
+def prepare(campaign: Campaign) -> None:
+    """Check and mend it for a run. While it has no label, other physics means a new start."""
+    check(campaign, mend=True)
+    if changed_physics(campaign):
+        set_aside_failures(campaign)
 
 
 def _check_second_boxes(campaign: Campaign) -> None:
     """A default box that grew with a sweep would have every re-ranking computed again."""
-    folder, key = campaign.folder, "target.options.box"
-    done = folder.reranked(folder.last_collected()) if campaign.second_targets else []
-    theories = {call.theory for call in done if not call.error}
+    ledger, key = campaign.ledger(campaign.folder.last_collected()), "target.options.box"
+    theories = {call.theory for call in ledger.second_calls if not call.error}
     for name, second in campaign.second_targets.items():
         new = json.loads(second.theory)
         if second.theory in theories or key not in new or "box" in second.settings.target.options:
@@ -90,7 +97,7 @@ def _check_model(campaign: Campaign) -> None:
             raise LuciolaError(
                 f"{key}: together they hold {atoms:,} atoms; the limit is {_MAX_SWARM_ATOMS:,}"
             )
-    require_label_count(lambda most: len(campaign.data) > most, settings.surrogate)
+    require_label_count(lambda most: len(campaign.givens.data) > most, settings.surrogate)
     if path := settings.surrogate.file:
         try:
             spec = read_arrays(path, model_kind(path))[1]["spec"]
@@ -104,24 +111,22 @@ def _check_model(campaign: Campaign) -> None:
             raise LuciolaError(f"surrogate.file: {path} knows no cluster of {len(numbers)} atoms")
 
 
-def _check_first_labels(campaign: Campaign) -> None:
-    settings, data = campaign.settings, campaign.data
-    if settings.sampling.generations and not policy.is_sampling(settings, 0, 0):
-        raise LuciolaError(
-            f"one generation of sampling takes up to {policy.sampling_calls(settings)} calls; "
-            "raise budget.target_calls"
-        )
-    if settings.validation.models:
-        sorted_out(campaign)
-    elif settings.surrogate.model != "gnn" and settings.surrogate.learn:
+def _check_first_labels(strategy: Strategy) -> None:
+    settings, data = strategy.settings, strategy.givens.data
+    strategy.check()
+    if (
+        settings.surrogate.model != "gnn"
+        and settings.surrogate.learn
+        and not settings.validation.models
+    ):
         # These models cannot judge an element, nor `coulomb` a size, that they have not seen.
-        first = [frame.numbers.tolist() for frame in data if frame.purpose == OWN]
-        if needs_first_labels(settings):
+        first = [frame.numbers.tolist() for frame in strategy.givens.labels]
+        if strategy.needs_first_labels:
             sampled = settings.sampling.generations and settings.sampling.formulas
             first += map(numbers_of, sampled or [settings.system.formula])
         first = first or [frame.numbers.tolist() for frame in data]
         sizes = {len(numbers) for numbers in first}
-        unseen = settings.surrogate.model == "coulomb" and len(campaign.space) not in sizes
+        unseen = settings.surrogate.model == "coulomb" and len(strategy.space) not in sizes
         if unseen or not set(chain(*first)).issuperset(settings.system.numbers):
             raise LuciolaError(
                 f"the {settings.surrogate.model} model's first labels do not cover system.formula; "

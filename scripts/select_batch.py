@@ -1,6 +1,0 @@
-import _library  # noqa: F401
-
-from luciola.campaign.planning import select
-from luciola.campaign.state import run_step
-
-run_step(select)

@@ -1,6 +1,0 @@
-import _library  # noqa: F401
-
-from luciola.campaign.state import run_step
-from luciola.studies.comparison import study_run
-
-run_step(study_run)

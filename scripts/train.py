@@ -1,6 +1,0 @@
-import _library  # noqa: F401
-
-from luciola.campaign.learning import train
-from luciola.campaign.state import run_step
-
-run_step(train)

@@ -1,0 +1,111 @@
+"""Spares local steps their imports, which take longer than a small round's work.
+
+The controller keeps a process that has made them, and it forks for each job that asks. The fork
+writes to the job's log, ends with the job, and hands it the exit status.
+"""
+
+import atexit
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+from luciola.launcher.entry import run_step, step_named
+from luciola.launcher.layout import workflow_root
+from luciola.parallel import threads_that_sleep, with_threads
+
+ADDRESS = "LUCIOLA_WARM"  # environment: the name of the socket; empty where a job must start afresh
+_OF_A_MODEL = ("luciola.surrogates.networks", "scipy.optimize", "scipy.spatial.transform")
+
+
+def start() -> None:
+    """Only Linux has sockets without a file, and system libraries that survive a fork."""
+    if sys.platform != "linux":
+        return
+    os.environ[ADDRESS] = f"luciola-{os.urandom(16).hex()}"
+    with socket.create_server(f"\0{os.environ[ADDRESS]}", family=socket.AF_UNIX) as listener:
+        words = [sys.executable, workflow_root() / "scripts/step.py", "--serve", listener.fileno()]
+        server = subprocess.Popen(
+            [*map(str, words)],
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            env=os.environ | threads_that_sleep(),
+        )
+    atexit.register(server.communicate)
+
+
+def _is_ours(connection: socket.socket) -> bool:
+    """Any user of the machine can reach such a socket."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return memoryview(credentials).cast("I")[1] == os.geteuid()
+
+
+def ask(words: list[str]) -> int | None:
+    """The step's exit status, or None if nobody takes it on."""
+    if not os.environ.get(ADDRESS):
+        return None
+    with socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
+        connection.connect(f"\0{os.environ[ADDRESS]}")
+        if _is_ours(connection):
+            socket.send_fds(connection, [b"\n"], [1, 2])
+            connection.sendall(json.dumps([words, dict(os.environ)]).encode() + b"\n")
+            if connection.recv(1):
+                return (connection.recv(1) or [1])[0]
+    return None
+
+
+def serve(descriptor: int) -> int:
+    """Until the controller, which holds the other end of the standard input, is gone."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    listener, forks = socket.socket(fileno=descriptor), list[int]()
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        forks = [pid for pid in forks if not os.waitpid(pid, os.WNOHANG)[0]]
+        with listener.accept()[0] as connection, suppress(OSError, ValueError):
+            if not _is_ours(connection):
+                continue
+            logs = socket.recv_fds(connection, 1, 2)[1]
+            words, environment = json.loads(connection.makefile("rb").readline())
+            step_named(words[0])
+            for name in _OF_A_MODEL if words[0] in ("train", "study_run") else ():
+                importlib.import_module(name)
+            gc.freeze()
+            if not (pid := os.fork()):
+                listener.close()
+                _work(connection, logs, words, environment)
+            forks.append(pid)
+            for log in logs:
+                os.close(log)
+    listener.close()
+    for pid in forks:
+        os.waitpid(pid, 0)
+    return 0
+
+
+def _work(
+    job: socket.socket, logs: list[int], words: list[str], environment: dict[str, str]
+) -> NoReturn:
+    status = 1
+    try:
+        for descriptor, log in enumerate(logs, 1):
+            os.dup2(log, descriptor)
+        os.environ.update(environment)
+        job.sendall(b"+")
+        threading.Thread(target=lambda: job.recv(1) or os._exit(1), daemon=True).start()
+        with with_threads(int(environment["OMP_NUM_THREADS"])):
+            status = run_step(words)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+            job.sendall(bytes([status]))
+        os._exit(status)

@@ -16,7 +16,7 @@ from luciola.settings.model import Surrogate
 from luciola.structures import moves
 from luciola.structures.alignment import displacement
 from luciola.structures.conditioning import condition, overlapping
-from luciola.structures.generation import initial_structures, uniform_start, varied_start
+from luciola.structures.generation import initial_structures, varied_start
 from luciola.structures.identity import Catalogue
 from luciola.structures.lattice import Lattice
 from luciola.surrogates.gnn.model import GNN, describe
@@ -84,7 +84,7 @@ def test_whatever_is_generated_or_moved_is_intact_and_leaves_fixed_atoms_alone(n
     cluster, rng = surface(name), np.random.default_rng(seed)
     first = initial_structures(cluster, 3, rng)
     raw = [varied_start(cluster, rng) for _ in range(3)]
-    raw += [move(cluster, first[0], rng) for move in (moves.move_surface_atoms, moves.twist)]
+    raw += [moves.move_surface_atoms(cluster, first[0], rng), cluster.twisted(first[0], rng)]
     for positions in [*first, *condition(cluster, np.array(raw))]:
         assert cluster.is_intact(positions) and not overlapping(cluster, positions, 0.79)
         fixed = cluster.substrate.positions[cluster.substrate.fixed]
@@ -110,11 +110,11 @@ def test_an_atom_in_the_vacuum_or_under_the_slab_is_not_intact(height, rng):
 def test_starts_keep_to_the_users_region(rng):
     cluster = surface("hexagonal")
     slab, middle = cluster.substrate, cluster.substrate.above(np.full(2, 0.5), 0)
-    layer = np.array([uniform_start(replace(cluster, heights=(2, 3)), rng) for _ in range(20)])
+    layer = np.array([replace(cluster, heights=(2, 3)).uniform_start(rng) for _ in range(20)])
     heights = slab.heights(layer[:, cluster.placed])
     assert 2 - 1e-9 < heights.min() < heights.max() < 3 + 1e-9
     boxed = replace(cluster, region=np.array([4.0, 3, 5]))
-    offsets = np.array([uniform_start(boxed, rng)[cluster.placed] for _ in range(20)]) - middle
+    offsets = np.array([boxed.uniform_start(rng)[cluster.placed] for _ in range(20)]) - middle
     assert np.abs(offsets[..., :2]).max((0, 1)) == pytest.approx([2, 1.5])
 
 

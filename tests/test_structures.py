@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from helpers import cluster_of, disguise, formulas, seeds
 from luciola.structures import moves
 from luciola.structures.alignment import displacement
-from luciola.structures.conditioning import condition, overlapping, push_apart
-from luciola.structures.generation import initial_structures, uniform_start
+from luciola.structures.conditioning import condition, overlapping
+from luciola.structures.generation import initial_structures
 from luciola.structures.identity import Catalogue
 from luciola.structures.shapes import random_shape
 from luciola.structures.spaces.base import pair_distances
@@ -33,9 +33,9 @@ def test_whatever_is_generated_or_moved_is_intact_once_conditioned(formula, seed
     raw = [
         random_shape(cluster, 0.0, rng),
         symmetric_start(cluster, rng),
-        uniform_start(replace(cluster, region=np.full(3, 30.0)), rng),
+        replace(cluster, region=np.full(3, 30.0)).uniform_start(rng),
         moves.move_surface_atoms(cluster, positions, rng),
-        moves.twist(cluster, positions, rng),
+        cluster.twisted(positions, rng),
     ]
     for conditioned in [positions, *condition(cluster, np.array(raw))]:
         assert cluster.is_intact(conditioned)
@@ -44,12 +44,12 @@ def test_whatever_is_generated_or_moved_is_intact_once_conditioned(formula, seed
 
 def test_conditioning_leaves_a_sound_structure_alone():
     positions = Icosahedron("Cu", 2).positions
-    assert np.array_equal(push_apart(cluster_of("Cu13"), positions[None], 0.8)[0], positions)
+    assert np.array_equal(cluster_of("Cu13").pushed_apart(positions[None], 0.8)[0], positions)
 
 
 def test_uniform_starts_fill_their_region_and_stay_in_it(rng):
     cluster, box = cluster_of("Cu4"), np.array([20.0, 10.0, 5.0])
-    points = np.concatenate([uniform_start(replace(cluster, region=box), rng) for _ in range(300)])
+    points = np.concatenate([replace(cluster, region=box).uniform_start(rng) for _ in range(300)])
     assert (np.abs(points) <= box / 2).all()
     assert points.std(0) == pytest.approx(box / 12**0.5, rel=0.1)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from luciola.search.vibrations import Chart
 from luciola.structures.frame import Array, Frame, largest_force
-from luciola.structures.overlay import best_rotation, overlays
+from luciola.structures.overlay import overlays
 from luciola.structures.spaces.base import Space
 
 # The evidence chooses among these: the assumed Hessian's error as a share of the force that it
@@ -101,17 +101,10 @@ class Curvature:
         symmetries = overlays(space, origin, origin, _NEARLY_SYMMETRIC * space.bond, most)
         others = [each for each in symmetries if not each.is_identity]
         for index, call in enumerate(calls):
-            for image in map(self._laid, [call, *(each.of(call) for each in others)]):
+            for copy in [call, *(each.of(call) for each in others)]:
+                image = space.laid(copy, origin)
                 if largest_force(image.positions - origin) < _FURTHEST * space.bond:
                     yield index, image
-
-    def _laid(self, call: Frame) -> Frame:
-        assert call.forces is not None
-        if self.space.substrate:
-            return call
-        origin, turn = self.chart.origin, best_rotation(call.positions, self.chart.origin)
-        positions = (call.positions - call.positions.mean(0)) @ turn + origin.mean(0)
-        return Frame(call.numbers, positions, forces=call.forces @ turn)
 
     def _observed(self, call: Frame) -> tuple[Array, Array, float]:
         """Its place, the energy's slope there, and its distance in bond lengths."""

@@ -11,11 +11,11 @@ from luciola.search.population import Population
 from luciola.search.searcher import Searcher, Walkers
 from luciola.search.selection import Labelled
 from luciola.settings.model import Search
-from luciola.structures import moves
 from luciola.structures.alignment import displacement
 from luciola.structures.conditioning import condition
 from luciola.structures.frame import Array
 from luciola.structures.generation import varied_start
+from luciola.structures.moves import move_surface_atoms, swap_elements
 
 MOVES = {"fly": 0.2, "surface": 0.35, "twist": 0.1, "fresh": 0.35, "swap": 0.35}
 _SCOUTS, _SWELL = 4, (1.0, 1.6)  # starts for each agent, and their size
@@ -92,12 +92,10 @@ class Firefly(Searcher):
             return varied_start(self.space, rng), None
         if move == "fly":
             return _fly(self, population, [agent, partner[agent]], rng), positions
-        local = {
-            "surface": moves.move_surface_atoms,
-            "twist": moves.twist,
-            "swap": moves.swap_elements,
-        }
-        return local[move](self.space, positions, rng), positions
+        if move == "twist":
+            return self.space.twisted(positions, rng), positions
+        local = move_surface_atoms if move == "surface" else swap_elements
+        return local(self.space, positions, rng), positions
 
 
 @dataclass(frozen=True)

@@ -15,19 +15,17 @@ _STIFFER = 10  # than its stiffest atom is assumed to be, a structure never is
 
 def force_noise(space: Space, calls: Sequence[Frame], hessian: Array) -> float:
     """The standard deviation of one component."""
-    torques = [] if space.substrate else [part for call in calls for part in _torques(call)]
+    torques = [part for call in calls for part in _torques(space, call)]
     jumps = [part for pair in combinations(calls, 2) for part in _jumps(space, *pair, hessian)]
     return max(QUIET, *(float(np.sqrt(np.mean(np.square(x or [0])))) for x in (torques, jumps)))
 
 
-def _torques(call: Frame) -> list[float]:
+def _torques(space: Space, call: Frame) -> list[float]:
     """The forces that would turn the whole, which no energy explains. Programs often remove
     those that would move it."""
     assert call.forces is not None
-    arms = call.positions - call.positions.mean(0)
-    turns = np.array([np.cross(axis, arms).ravel() for axis in np.eye(3)])
-    axes, sizes, _ = np.linalg.svd(turns.T, full_matrices=False)
-    return [*(call.forces.ravel() @ axes)[sizes > 0.05 * sizes[0]]]
+    axes, sizes, _ = np.linalg.svd(space.turns(call.positions).T, full_matrices=False)
+    return [*(call.forces.ravel() @ axes)[sizes > 0.05 * sizes.max(initial=0)]]
 
 
 def _jumps(space: Space, a: Frame, b: Frame, hessian: Array) -> list[float]:

@@ -1,25 +1,22 @@
 """What a search needs from a model, and batches of structures relaxed and judged by one."""
 
-import math
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
-from typing import Protocol, Self, cast
+from typing import TYPE_CHECKING, Protocol, Self, cast
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from luciola.parallel import spread
-from luciola.search.relaxation import Relaxed, relax
 from luciola.search.vibrations import spring_hessian
 from luciola.structures.frame import Array
 from luciola.structures.lattice import Lattice
 from luciola.structures.spaces.base import Space
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from luciola.search.relaxation import Relaxed
+
 Limits = tuple[float, int]  # of a relaxation: its force threshold in eV/Å, and its steps
 LOOSE, THOROUGH, TIGHT = (0.04, 50), (0.04, 150), (0.005, 100)
-_BLOCK_ATOMS = 250, 900  # a block has about enough work to outweigh the interpreter
 
 
 class Surrogate(Protocol):
@@ -77,37 +74,16 @@ class Population:
 
 
 def relax_batch(space: Space, model: Surrogate, starts: Array, limits: Limits = LOOSE) -> Relaxed:
-    """Relax in blocks, which ranks and then threads share out.
+    from luciola.search.relaxation import relax_in_blocks  # it loads torch
 
-    The blocks do not depend on the number of either. Round-off differs between batch sizes, and a
-    relaxation can magnify it into another minimum.
-    """
-    fast, threads = cast(Potential, model).fast(), torch.get_num_threads()
+    fast = cast(Potential, model).fast()
     batch, free = fast.tensor(starts), fast.tensor(space.free[:, None])
 
     def potential(positions: Tensor) -> tuple[Tensor, Tensor]:
         energies, forces = fast.energy_and_forces(space.numbers, positions, space.lattice)
         return energies, forces * free
 
-    def one(block: Tensor) -> Relaxed:
-        return relax(potential, block, *limits).cpu()
-
-    def share(blocks: Sequence[Tensor]) -> list[Relaxed]:
-        workers = 1 if batch.is_cuda else min(threads, len(blocks))
-        if workers < 2:
-            return [one(block) for block in blocks]
-        torch.set_num_threads(threads // workers)  # small tensors thread badly
-        try:
-            with ThreadPoolExecutor(workers) as pool:
-                return list(pool.map(one, blocks))
-        finally:
-            torch.set_num_threads(threads)
-
-    atoms, (fewest, most) = len(batch) * len(space), _BLOCK_ATOMS
-    count = 1 if atoms < 2 * fewest else 2 * math.ceil(atoms / (2 * most))
-    if batch.is_cuda:
-        count = math.ceil(atoms / (50 * most))
-    return Relaxed.join(spread(share, batch.tensor_split(min(count, len(batch)))))
+    return relax_in_blocks(potential, batch, *limits)
 
 
 def assessed(space: Space, model: Surrogate, positions: Array) -> Population:

@@ -1,10 +1,14 @@
 """L-BFGS for a whole population at once. No structure's path depends on another's."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 
 import torch
 from torch import Tensor
+
+from luciola.parallel import spread
 
 Potential = Callable[[Tensor], tuple[Tensor, Tensor]]
 
@@ -13,6 +17,7 @@ _UNWATCHED = 10  # steps that a GPU takes before the host asks which structures 
 _STIFFNESS = 8.0  # eV/Å², assumed for the first step
 _MAX_MOVE = 0.4  # Å, of any atom in one step
 _ENERGY_NOISE = 2e-3  # eV; a rise below this is float32 round-off, not an overshoot
+_BLOCK_ATOMS = 250, 900  # a block has about enough work to outweigh the interpreter
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,35 @@ class _State:
 
     def keep(self, rows: Tensor) -> _State:
         return _State(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def relax_in_blocks(potential: Potential, batch: Tensor, fmax: float, max_steps: int) -> Relaxed:
+    """Ranks and then threads share out the blocks.
+
+    The blocks do not depend on the number of either. Round-off differs between batch sizes, and a
+    relaxation can magnify it into another minimum.
+    """
+    threads = torch.get_num_threads()
+
+    def one(block: Tensor) -> Relaxed:
+        return relax(potential, block, fmax, max_steps).cpu()
+
+    def share(blocks: Sequence[Tensor]) -> list[Relaxed]:
+        workers = 1 if batch.is_cuda else min(threads, len(blocks))
+        if workers < 2:
+            return [one(block) for block in blocks]
+        torch.set_num_threads(threads // workers)  # small tensors thread badly
+        try:
+            with ThreadPoolExecutor(workers) as pool:
+                return list(pool.map(one, blocks))
+        finally:
+            torch.set_num_threads(threads)
+
+    atoms, (fewest, most) = batch.numel() // 3, _BLOCK_ATOMS
+    count = 1 if atoms < 2 * fewest else 2 * math.ceil(atoms / (2 * most))
+    if batch.is_cuda:
+        count = math.ceil(atoms / (50 * most))
+    return Relaxed.join(spread(share, batch.tensor_split(min(count, len(batch)))))
 
 
 def relax(potential: Potential, positions: Tensor, fmax: float, max_steps: int) -> Relaxed:

@@ -1,6 +1,6 @@
 """Agents that start from earlier structures, whatever their level of theory."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +10,6 @@ from luciola.structures.conditioning import condition
 from luciola.structures.frame import Array, Frame
 from luciola.structures.identity import distinct
 from luciola.structures.moves import resized
-from luciola.structures.placing import has_cell_of, on_substrate
 from luciola.structures.spaces.base import Space
 
 _NEAR = 0.25  # share of the atoms by which a formula may differ and still lend its shapes
@@ -21,7 +20,7 @@ def starts_from(space: Space, data: Sequence[Frame], count: int, rng: Generator)
     """Up to `count` of this formula's lowest structures, and twice as many from similar ones."""
     own, by_formula = space.numbers[space.placed], defaultdict(list)
     for frame in data:
-        if numbers := _placed(space, frame):
+        if numbers := space.formula_of(frame):
             by_formula[numbers].append(frame)
 
     def gap(numbers: Sequence[int]) -> int:
@@ -29,8 +28,8 @@ def starts_from(space: Space, data: Sequence[Frame], count: int, rng: Generator)
         return int(np.abs(counts[0] - counts[1]).sum())
 
     same = _lowest(space, by_formula.pop(tuple(own.tolist()), []), count)
-    left = 0 if space.substrate else 3  # atoms that a new one needs to stand on
-    near = [z for z in by_formula if gap(z) <= min(max(2, _NEAR * len(own)), len(z) - left)]
+    furthest = max(2, _NEAR * len(own))
+    near = [z for z in by_formula if gap(z) <= min(furthest, len(z) - space.footing)]
     sources = {z: space.with_placed(z) for z in sorted(near, key=gap)[:_FORMULAS]}
     shapes = [
         (source, positions)
@@ -43,18 +42,8 @@ def starts_from(space: Space, data: Sequence[Frame], count: int, rng: Generator)
     return [*same, *condition(space, np.array(grown))]
 
 
-def _placed(space: Space, frame: Frame) -> tuple[int, ...]:
-    """Its atoms beside the substrate's, in order; none if it does not stand as the cluster does."""
-    if not (slab := space.substrate):
-        return () if frame.pbc.any() else tuple(frame.numbers.tolist())
-    atoms, beneath = Counter(frame.numbers.tolist()), Counter(slab.numbers.tolist())
-    alike = atoms >= beneath and has_cell_of(slab, frame)
-    return tuple(sorted((atoms - beneath).elements())) if alike else ()
-
-
 def _lowest(space: Space, frames: list[Frame], count: int) -> list[Array]:
     lowest = sorted(frames, key=lambda frame: (frame.purpose, frame.energy))[: 20 * count]
-    slab = space.substrate
-    shapes = (on_substrate(space, slab, f) if slab else f.positions for f in lowest)
+    shapes = map(space.taken_in, lowest)
     whole = [space.settled(x) for x in shapes if x is not None and space.is_intact(x)]
     return [whole[index] for index in distinct(space, whole, count)]

@@ -7,15 +7,13 @@ import numpy as np
 from numpy.random import Generator
 
 from luciola.settings.model import Search
-from luciola.structures.alignment import matched
 from luciola.structures.conditioning import condition
-from luciola.structures.crystals import lattice_cut
 from luciola.structures.frame import Array
 from luciola.structures.spaces.base import Space
 
 
 def lattice_starts(space: Space, count: int, rng: Generator) -> Array:
-    starts = [lattice_cut(space, rng) for _ in range(count)]
+    starts = [space.crystal_start(rng) for _ in range(count)]
     return condition(space, np.array(starts)) if count else np.zeros((0, len(space), 3))
 
 
@@ -52,7 +50,7 @@ class Swarm:
         """
         leader = self.own_best[self.own_lowest.argmin()]
         pulls = [
-            [matched(space, x, goal) - x for x, goal in zip(self.positions, goals, strict=True)]
+            [space.matched(x, goal) - x for x, goal in zip(self.positions, goals, strict=True)]
             for goals in ([leader] * len(self.positions), self.own_best)
         ]
         inertia = settings.inertia / (2 if progress > 2 / 3 else 1)

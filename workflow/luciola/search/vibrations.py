@@ -15,10 +15,8 @@ def vibrations(space: Space, positions: Array) -> Array:
     """[coordinates, modes] orthonormal displacements of the free atoms, less any rigid motion."""
     if not space.free.all():
         return np.eye(positions.size)[:, space.free.repeat(3)]
-    centred = positions - positions.mean(0)
     shifts = [np.tile(axis, len(positions)) for axis in np.eye(3)]
-    turns = [np.cross(axis, centred).ravel() for axis in np.eye(3) if not space.substrate]
-    basis, sizes, _ = np.linalg.svd(np.array(shifts + turns).T)
+    basis, sizes, _ = np.linalg.svd(np.array([*shifts, *space.turns(positions)]).T)
     # A nearly straight chain has two bends, not one bend and a turn about its axis.
     return basis[:, (sizes > 0.05 * sizes[0]).sum() :]
 

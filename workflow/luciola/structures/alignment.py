@@ -7,13 +7,11 @@ must be one that the lattice allows, and all distances are to the nearest image.
 """
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from luciola.structures.frame import Array
 from luciola.structures.overlay import triads
 from luciola.structures.spaces.base import Space
-from luciola.structures.substrate import Substrate
 
 _NEIGHBOUR_RANGE, _RANGE_STEP, _TRIANGLE_TOLERANCE = 3.0, 0.5, 0.5  # Å
 # Like environments tie, and only the whole structure can tell them apart.
@@ -35,35 +33,9 @@ def displacement(
         in_a, in_b = _triangles(around_a, around_b, i, j, unlike)
         from_b, to_a = triads(around_b[in_b]).mT, triads(around_a[in_a])
         rotations = [*(from_b @ to_a), *(from_b * [1, 1, -1] @ to_a)] or [np.eye(3)]
-        if space.substrate:
-            rotations = lattice_rotations(space.substrate, np.array(rotations))
-        trials += [matched(space, a, around_b @ rotation + a[i]) for rotation in rotations]
-    partner = min(trials, key=lambda trial: ((trial - a) ** 2).sum())
-    if space.substrate:
-        return (partner - a) * space.free[:, None]
-    a, partner = a - a.mean(0), partner - partner.mean(0)
-    left, _, right = np.linalg.svd(partner.T @ a)
-    return partner @ left @ right - a
-
-
-def lattice_rotations(substrate: Substrate, rotations: Array) -> list[Array]:
-    """The identity, and for each of [n, 3, 3] the closest rotation that the substrate allows.
-
-    Those are spglib's. If it finds only the identity, the fractional matrix is rounded instead,
-    and kept if that is still a rotation.
-    """
-    allowed = _unique(substrate.symmetries[0])
-    if len(allowed) > 1:
-        snapped = allowed[cdist(rotations.reshape(-1, 9), allowed.reshape(-1, 9)).argmin(1)]
-    else:
-        plane, up = substrate.plane, np.outer(substrate.normal, substrate.normal)
-        snapped = plane.dual @ (plane.basis @ rotations @ plane.dual).round() @ plane.basis + up
-        snapped = snapped[np.abs(snapped @ snapped.mT - np.eye(3)).max((1, 2)) < 1e-2]
-    return [*_unique(np.array([np.eye(3), *snapped]))]
-
-
-def _unique(rotations: Array) -> Array:
-    return rotations[np.unique(rotations.round(3) + 0.0, axis=0, return_index=True)[1]]
+        allowed = space.allowed_rotations(rotations)
+        trials += [space.matched(a, around_b @ rotation + a[i]) for rotation in allowed]
+    return space.difference(a, min(trials, key=lambda trial: ((trial - a) ** 2).sum()))
 
 
 def _neighbours(positions: Array, atom: int) -> Array:
@@ -95,18 +67,3 @@ def _triangles(a: Array, b: Array, i: int, j: int, unlike: Array) -> tuple[Array
     p, q = np.unravel_index(np.argsort(cost, axis=None)[:_TRIANGLES], cost.shape)
     allowed = cost[p, q] < _FORBIDDEN
     return in_a[p[allowed]], in_b[q[allowed]]
-
-
-def matched(space: Space, a: Array, b: Array) -> Array:
-    """`b` in the order of `a`. On a substrate, also shifted into registry and to the near image."""
-    kin = space.interchangeable
-    if not space.substrate:
-        return b[linear_sum_assignment(np.where(kin, cdist(a, b, "sqeuclidean"), _FORBIDDEN))[1]]
-    anchor = np.flatnonzero(space.substrate.anchor)
-    for _ in range(3):
-        order = linear_sum_assignment(np.where(kin, space.plane.between(a, b) ** 2, _FORBIDDEN))[1]
-        b = space.plane.nearest(b[order], a)
-        b -= (shift := (b - a)[anchor].mean(0))
-        if np.linalg.norm(shift) < 0.05 * space.bond:
-            break
-    return b

@@ -4,11 +4,10 @@ from functools import cache
 from itertools import product
 
 import numpy as np
+import scipy
 from numpy.random import Generator
-from scipy.spatial.transform import Rotation
 
 from luciola.structures.frame import Array
-from luciola.structures.generation import uniform_start
 from luciola.structures.spaces.base import Space
 
 _ROOT3 = 3**0.5
@@ -32,15 +31,11 @@ def _points(name: str, atoms: int) -> Array:
 
 
 def lattice_cut(space: Space, rng: Generator) -> Array:
-    """The sites in a rough, random ellipsoid. A substrate dictates its own registry instead."""
-    if space.substrate:
-        return uniform_start(space, rng)
+    """The sites in a rough, random ellipsoid."""
     points = _points(str(rng.choice([*_CRYSTALS])), len(space)) + rng.uniform(-0.5, 0.5, 3)
-    radii = np.linalg.norm(
-        Rotation.random(rng=rng).apply(points) * rng.uniform(0.75, 1.33, 3), axis=1
-    )
+    turned = scipy.spatial.transform.Rotation.random(rng=rng).apply(points)
+    radii = np.linalg.norm(turned * rng.uniform(0.75, 1.33, 3), axis=1)
     inside = np.argsort(radii + rng.normal(0, 0.1, len(points)))[: len(space)]
     # A metal's bonds are up to a fifth longer than covalent radii say.
-    return space.shaken(
-        points[rng.permutation(inside)] * space.bond * rng.uniform(1, 1.2), 0.02, rng
-    )
+    positions = points[rng.permutation(inside)] * space.bond * rng.uniform(1, 1.2)
+    return space.shaken(positions, 0.02, rng)

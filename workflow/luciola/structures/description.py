@@ -1,7 +1,5 @@
 """What a chemist says of a structure: its point group, how flat it is, and its pieces."""
 
-from typing import Any
-
 import numpy as np
 from ase.symbols import Symbols
 from scipy.sparse.csgraph import connected_components
@@ -15,31 +13,13 @@ _FLAT = 0.05  # bond lengths, root mean square
 
 
 def point_group(space: Space, positions: Array) -> str:
-    """In Schoenflies' notation. On a substrate it is that of the whole slab."""
-    tolerance = _TOLERANCE * space.bond
-    if slab := space.substrate:
-        import spglib
-
-        found = slab.space_group(space.numbers, positions, tolerance)
-        kind: Any = spglib.get_spacegroup_type(found.hall_number)
-        return kind.pointgroup_schoenflies
-    from pymatgen.core import Molecule
-    from pymatgen.symmetry.analyzer import PointGroupAnalyzer
-
-    molecule = Molecule(space.numbers.tolist(), positions.tolist())
-    # The analyser branches on equal moments of inertia, and a wrong branch loses operations.
-    trials = [PointGroupAnalyzer(molecule, tolerance, equal) for equal in (1e-4, 3e-3, 2e-2)]
-    best = max(trials, key=lambda t: ("*" in t.sch_symbol, len(t.get_symmetry_operations())))
-    return best.sch_symbol.replace("*", "∞")
+    """In Schoenflies' notation."""
+    return space.point_group(positions, _TOLERANCE * space.bond)
 
 
 def out_of_plane(space: Space, positions: Array) -> float:
-    """Root mean square distance in Å of the placed atoms from their best plane, which on a
-    substrate is parallel to the surface."""
-    placed = positions[space.placed]
-    if space.substrate:
-        return float(space.substrate.heights(placed).std())
-    return float(np.sqrt(max(np.linalg.eigvalsh(np.cov(placed.T, bias=True))[0], 0)))
+    """Of the placed atoms, in Å."""
+    return space.out_of_plane(positions[space.placed])
 
 
 def fragments(space: Space, positions: Array) -> tuple[str, ...]:
@@ -50,11 +30,8 @@ def fragments(space: Space, positions: Array) -> tuple[str, ...]:
     found = []
     for atoms in (piece == index for index in range(count)):
         formula = Symbols(space.numbers[atoms & space.placed]).get_chemical_formula("hill")
-        supported = (atoms & ~space.placed).any()
-        name = (
-            f"{formula} on the substrate" if formula and supported else formula or "the substrate"
-        )
-        found.append((-atoms.sum(), name))
+        where = " on the substrate" * bool((atoms & ~space.placed).any())
+        found.append((-atoms.sum(), formula + where if formula else "the substrate"))
     return tuple(name for _, name in sorted(found))
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.random import Generator
-from scipy.spatial.transform import Rotation
 
 from luciola.structures.frame import Array
 from luciola.structures.sites import coordination, draw_highest, good_site
@@ -42,8 +41,7 @@ def resized(space: Space, source: Space, positions: Array, rng: Generator) -> Ar
         result[slots], present[slots] = positions[atoms], True
     for atom in rng.permutation(np.flatnonzero(~present)).tolist():
         # Far off, which rules out no site. If there is none, conditioning brings it back.
-        away = space.substrate.normal if space.substrate else rng.normal(size=3)
-        result[atom] = positions.mean(0) + 10 * np.abs(positions).max() * away
+        result[atom] = positions.mean(0) + 10 * np.abs(positions).max() * space.outwards(rng)
         site = good_site(space, result, atom, present, 0.8, rng)
         if site is not None:
             result[atom], present[atom] = site, True
@@ -56,27 +54,4 @@ def swap_elements(space: Space, positions: Array, rng: Generator) -> Array:
     unlike = np.argwhere(~space.alike & space.placed & space.placed[:, None])
     for i, j in rng.choice(unlike, rng.geometric(0.6)):
         positions[[i, j]] = positions[[j, i]]
-    return positions
-
-
-def twist(space: Space, positions: Array, rng: Generator) -> Array:
-    """Turn one half of the cluster against the other, or move it against its substrate."""
-    if space.substrate:
-        return _slide(space, positions, space.substrate.axes, rng)
-    axis = rng.normal(size=3)
-    axis /= np.linalg.norm(axis)
-    centred = positions - positions.mean(0)
-    turned = Rotation.from_rotvec(rng.uniform(0.4, np.pi) * axis).apply(centred)
-    return np.where((centred @ axis > 0)[:, None], turned, centred)
-
-
-def _slide(space: Space, positions: Array, axes: Array, rng: Generator) -> Array:
-    """Shift the placed atoms by about one site, and half of the time turn them too."""
-    positions, placed = positions.copy(), positions[space.placed]
-    pivot = placed[space.distances(placed).sum(1).argmin()]
-    turn = Rotation.from_rotvec(rng.integers(2) * rng.uniform(-np.pi, np.pi) * axes[2])
-    heading = rng.uniform(0, 2 * np.pi)
-    shift = rng.uniform(0.4, 0.8) * space.bond * np.array([np.cos(heading), np.sin(heading)])
-    positions[space.placed] = pivot + turn.apply(space.plane.shortest(placed - pivot))
-    positions[space.placed] += shift @ axes[:2]
     return positions

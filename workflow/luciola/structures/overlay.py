@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from luciola.structures.frame import Array, Frame
 from luciola.structures.spaces.base import Space
@@ -36,28 +35,9 @@ def overlays(
     space: Space, reference: Array, positions: Array, limit: float, most: int
 ) -> list[Overlay]:
     """Up to `most` that bring each atom within `limit` Å of one like it in `reference`."""
-    if space.substrate:
-        turns, shifts = space.substrate.symmetries
-    else:
-        turns = _turns(space, reference, positions, limit)
-        shifts = reference.mean(0) - positions.mean(0) @ turns
-    motions = zip(turns, shifts, strict=True)
+    motions = zip(*space.motions(reference, positions, limit), strict=True)
     trials = (_fitted(space, reference, positions, *motion, limit) for motion in motions)
     return [*islice(filter(None, trials), most)]
-
-
-def _turns(space: Space, reference: Array, positions: Array, limit: float) -> Array:
-    """[n, 3, 3] that take two atoms to two outer ones of `reference`, with their mirror images."""
-    a, b = reference - reference.mean(0), positions - positions.mean(0)
-    radii = np.linalg.norm(a, axis=1)
-    first = radii.argmax()
-    second = np.linalg.norm(np.cross(a, a[first]), axis=1).argmax()
-    fits = space.interchangeable[[first, second]]
-    fits &= np.abs(np.linalg.norm(b, axis=1) - radii[[first, second], None]) < limit
-    apart = np.abs(cdist(b, b) - np.linalg.norm(a[first] - a[second])) < 2 * limit
-    pairs = np.argwhere(fits[0][:, None] & fits[1] & apart)
-    source, goal = triads(b[pairs]).mT, triads(a[None, [first, second]])
-    return np.stack([source @ goal, source * [1, 1, -1] @ goal], 1).reshape(-1, 3, 3)
 
 
 def triads(pairs: Array) -> Array:
@@ -77,12 +57,7 @@ def _fitted(
     order = np.where(space.interchangeable, space.plane.between(reference, moved), np.inf).argmin(1)
     if len(set(order.tolist())) < len(order):
         return None
-    if space.substrate:
-        shifts = space.plane.nearest(moved[order], reference) - positions[order] @ turn
-        overlay = Overlay(order, turn, shifts)
-    else:
-        turn = turn @ best_rotation(moved[order], reference)
-        overlay = Overlay(order, turn, reference.mean(0) - positions.mean(0) @ turn)
+    overlay = Overlay(order, *space.refined(Overlay(order, turn, shift), reference, positions))
     gaps = np.linalg.norm(overlay.points(positions) - reference, axis=1)
     return overlay if gaps.max() <= limit else None
 

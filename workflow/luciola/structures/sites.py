@@ -29,16 +29,12 @@ def good_site(
     near: Array | None = None,
 ) -> Array | None:
     """A new place for `atom` among the `others` (a mask): well coordinated, or `near` a point."""
-    plane, substrate, corners = space.plane, space.substrate, others
-    if substrate:
-        heights = substrate.heights(positions) / space.bond
-        others, corners = others & (heights > -_SKIN - 1), others & (heights > -_SKIN)
+    plane, heights = space.plane, space.elevation(positions) / space.bond
+    others, corners = others & (heights > -_SKIN - 1), others & (heights > -_SKIN)
     sites = _sites(space, positions[corners], corners, space.bonds[atom, corners], rng)
     lengths = plane.between(sites, positions[others]) / space.bonds[atom, others]
     elsewhere = plane.between(sites, positions[[atom]])[:, 0] > 0.6 * space.bond
-    free = (lengths.min(1) > 0.75) & elsewhere
-    if substrate:
-        free &= substrate.heights(sites) > -min(0.5 * space.bond, substrate.thickness)
+    free = (lengths.min(1) > 0.75) & elsewhere & space.admits(sites)
     if not free.any():
         return None
     scores = coordination(lengths[free])
@@ -56,8 +52,8 @@ def _sites(space: Space, positions: Array, atoms: Array, bonds: Array, rng: Gene
     triples = np.stack([corner[edge], first[edge], second], 1)
     # Buried triangles offer no site, and in a large cluster they are nearly all there is.
     exposure = -contacts.sum(1)[triples].sum(1) + 3 * rng.gumbel(size=len(triples))
-    if space.substrate:  # cut off from the layers below, a terrace would look exposed too
-        exposure += 6 * (space.substrate.heights(positions)[triples].max(1) > 0.4 * space.bond)
+    # Cut off from the layers below, a terrace would look exposed too.
+    exposure += 6 * (space.elevation(positions)[triples].max(1) > 0.4 * space.bond)
     triples = triples[np.argsort(-exposure)[:_MOST_TRIANGLES]]
     a, b, c = positions[triples].transpose(1, 0, 2)
     b, c = space.plane.nearest(b, a), space.plane.nearest(c, a)

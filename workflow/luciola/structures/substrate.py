@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from ase.symbols import Symbols
 
 from luciola.structures.frame import Array
@@ -115,6 +116,24 @@ class Substrate:
         cell, anchor = self.upright, self.anchor
         found = self.space_group(self.numbers[anchor], self.positions[anchor], _SYMMETRY_TOLERANCE)
         kept = found.rotations[:, 2, 2] == 1
-        return np.linalg.inv(cell) @ found.rotations[kept].mT @ cell, found.translations[
-            kept
-        ] @ cell
+        rotations = np.linalg.inv(cell) @ found.rotations[kept].mT @ cell
+        return rotations, found.translations[kept] @ cell
+
+    def closest_rotations(self, wanted: Array) -> list[Array]:
+        """The identity, and for each of [n, 3, 3] the closest rotation that the slab allows.
+
+        Those are spglib's. If it finds only the identity, the fractional matrix is rounded instead,
+        and kept if that is still a rotation.
+        """
+        if len(allowed := _unique(self.symmetries[0])) > 1:
+            gaps = scipy.spatial.distance.cdist(wanted.reshape(-1, 9), allowed.reshape(-1, 9))
+            snapped = allowed[gaps.argmin(1)]
+        else:
+            plane, up = self.plane, np.outer(self.normal, self.normal)
+            snapped = plane.dual @ (plane.basis @ wanted @ plane.dual).round() @ plane.basis + up
+            snapped = snapped[np.abs(snapped @ snapped.mT - np.eye(3)).max((1, 2)) < 1e-2]
+        return [*_unique(np.array([np.eye(3), *snapped]))]
+
+
+def _unique(rotations: Array) -> Array:
+    return rotations[np.unique(rotations.round(3) + 0.0, axis=0, return_index=True)[1]]

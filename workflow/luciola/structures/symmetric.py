@@ -3,8 +3,8 @@
 from functools import cache
 
 import numpy as np
+import scipy
 from numpy.random import Generator
-from scipy.spatial.transform import Rotation
 
 from luciola.structures.frame import Array
 from luciola.structures.shapes import in_ellipsoid, random_thickness, semi_axes
@@ -33,7 +33,7 @@ def point_group(name: str) -> Array:
     elif name[-1] in "vh":
         proper, mirror = name[:-1], np.diag([-1, 1, 1] if name[-1] == "v" else [1, 1, -1])
     else:
-        return Rotation.create_group(name).as_matrix()
+        return scipy.spatial.transform.Rotation.create_group(name).as_matrix()
     rotations = point_group(proper)
     return np.concatenate([rotations, rotations @ mirror])
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from ase.data.colors import jmol_colors
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from scipy.spatial.transform import Rotation
 
 from luciola.results.report.figures import new_figure
 from luciola.structures.description import is_planar
@@ -20,7 +18,6 @@ from luciola.structures.frame import Array
 from luciola.structures.spaces.base import Space, pair_distances
 
 _BONDED = 1.2  # bond lengths
-_SMALL_CELL = 12.0  # Å along which a surface is shown twice, so that its pattern can be seen
 _COLUMNS, _LAYERS = 4, 6
 
 
@@ -35,22 +32,8 @@ class Scene:
 
     @classmethod
     def of(cls, caption: str, space: Space, positions: Array) -> Self:
-        atoms = np.arange(len(space))
-        if slab := space.substrate:
-            # An island stays whole, with the substrate's nearest images around it.
-            placed = positions[space.placed]
-            middle = placed[space.distances(placed).sum(1).argmin()]
-            positions, basis = slab.plane.nearest(positions, middle), slab.plane.basis
-            repeats = [range(1 + (np.linalg.norm(edge) < _SMALL_CELL)) for edge in basis]
-            shifts = np.array([*product(*repeats)]) @ basis
-            positions = (shifts[:, None] + positions).reshape(-1, 3) @ slab.axes.T
-            atoms = np.tile(atoms, len(shifts))
-        else:
-            flat, centred = is_planar(space, positions), positions - positions.mean(0)
-            axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-            positions = centred @ (axes * np.sign(np.linalg.det(axes)))
-            if not flat:  # seen along an axis, atoms hide each other
-                positions = Rotation.from_euler("xy", [20, 15], degrees=True).apply(positions)
+        positions = space.view(positions, is_planar(space, positions))
+        atoms = np.arange(len(positions)) % len(space)
         radii, placed = space.radii[atoms], space.placed[atoms]
         near = pair_distances(positions) < _BONDED * (radii[:, None] + radii)
         colours = jmol_colors[space.numbers[atoms]]

@@ -1,6 +1,5 @@
 """A particle swarm on the surrogate. Particles relax if the model has forces."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.random import Generator
 from luciola.search.population import Population
 from luciola.search.searcher import Searcher
 from luciola.search.swarm import Swarm, lattice_starts
+from luciola.search.trail import Parents
 from luciola.structures.frame import Array
 
 
@@ -35,19 +35,16 @@ class ParticleSwarm(Searcher):
         return self._judged(Swarm.at(np.array([*known, *fresh]), rng), known)
 
     def step(self, population: Population, rng: Generator) -> Population:
-        flight = self._flight
-        assert flight.swarm is not None
+        flight, swarm = self._flight, self._flight.swarm
+        assert swarm is not None
         flight.generation += 1
         generations = self.settings.generations_for(len(self.space))
         progress, afresh = flight.generation / generations, flight.discarded
-        parents = [
-            None if new else x for x, new in zip(flight.swarm.positions, afresh, strict=True)
-        ]
-        return self._judged(
-            flight.swarm.advanced(self.space, self.settings, progress, afresh, rng), parents
-        )
+        parents = [None if new else x for x, new in zip(swarm.positions, afresh, strict=True)]
+        swarm = swarm.advanced(self.space, self.settings, progress, afresh, rng)
+        return self._judged(swarm, parents)
 
-    def _judged(self, swarm: Swarm, parents: Sequence[Array | None]) -> Population:
+    def _judged(self, swarm: Swarm, parents: Parents) -> Population:
         (population, kept), flight = self.relaxed(swarm.positions, parents), self._flight
         for index in np.flatnonzero(kept):
             kept[index] = population.fingerprints[index] not in flight.fingerprints

@@ -52,10 +52,8 @@ def until_frozen(
             wanted = len(frozen) < most and is_wanted(positions, agents.energies[index])
             if wanted and shapes.add_if_new(positions):
                 frozen.append(index)
-                record, deadline = (
-                    min(record, bounds[index]),
-                    min(deadline, generation + longest_wait),
-                )
+                record = min(record, bounds[index])
+                deadline = min(deadline, generation + longest_wait)
         if len(frozen) in (most, len(agents)) or generation in (deadline, generations):
             return agents, frozen, generation
         active = np.delete(np.arange(len(agents)), frozen)

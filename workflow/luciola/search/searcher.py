@@ -1,14 +1,13 @@
 """What all search algorithms share: one relaxer, and a record of where they have been."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.random import Generator
 
 from luciola.search.population import LOOSE, TIGHT, Limits, Population, Surrogate, relax_population
-from luciola.search.trail import Trail
+from luciola.search.trail import Parents, Trail
 from luciola.settings.model import Search
 from luciola.structures.conditioning import condition
 from luciola.structures.frame import Array
@@ -40,10 +39,7 @@ class Searcher(ABC):
         """One generation."""
 
     def relaxed(
-        self,
-        starts: Array,
-        parents: Sequence[Array | None] | Array = (),
-        limits: Limits | None = None,
+        self, starts: Array, parents: Parents = (), limits: Limits | None = None
     ) -> tuple[Population, Array]:
         """The minima, and which of them are intact. The first starts were made from `parents`."""
         population = relax_population(self.space, self.model, starts, limits or self.limits)
@@ -55,10 +51,7 @@ class Searcher(ABC):
         return population, intact
 
     def intact(
-        self,
-        starts: Array,
-        parents: Sequence[Array | None] | Array = (),
-        limits: Limits | None = None,
+        self, starts: Array, parents: Parents = (), limits: Limits | None = None
     ) -> Population:
         population, intact = self.relaxed(starts, parents, limits)
         return population[intact]

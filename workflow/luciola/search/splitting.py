@@ -33,10 +33,8 @@ def barely_held(searcher: Searcher, labels: Sequence[Frame]) -> list[Array]:
         if len(found) == _WAYS or space.is_whole(positions := broken.positions[index]):
             continue
         held = space.settled(join_fragments(space, positions, barely=True))
-        way, allowed = (
-            fragments(space, held),
-            _MOST_LABELS if broken.energies[index] < lowest else 1,
-        )
+        way = fragments(space, held)
+        allowed = _MOST_LABELS if broken.energies[index] < lowest else 1
         if seen[way] < allowed and space.is_intact(held):
             found.setdefault(way, held)
     return [*found.values()]

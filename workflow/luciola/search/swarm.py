@@ -34,12 +34,8 @@ class Swarm:
         """Where the particles have ended up after any relaxation; infinite if one has failed."""
         better = energies < self.own_lowest
         own_best = np.where(better[:, None, None], positions, self.own_best)
-        return replace(
-            self,
-            positions=positions,
-            own_best=own_best,
-            own_lowest=np.minimum(energies, self.own_lowest),
-        )
+        own_lowest = np.minimum(energies, self.own_lowest)
+        return replace(self, positions=positions, own_best=own_best, own_lowest=own_lowest)
 
     def advanced(
         self, space: Space, settings: Search, progress: float, afresh: Array, rng: Generator

@@ -8,6 +8,8 @@ import numpy as np
 
 from luciola.structures.frame import Array, digest
 
+Parents = Sequence[Array | None] | Array  # what each start was made from
+
 
 def key(positions: Array | None) -> int:
     """Names a structure across rounds; 0 is none."""
@@ -23,7 +25,7 @@ class Trail:
     keys: list[int] = field(default_factory=list)
     parents: list[int] = field(default_factory=list)
 
-    def add(self, batch: Array, energies: Array, parents: Sequence[Array | None] | Array) -> None:
+    def add(self, batch: Array, energies: Array, parents: Parents) -> None:
         for positions, energy, parent in zip_longest(batch, energies, parents):
             self.positions.append(positions.astype(np.float32))
             self.energies.append(energy)

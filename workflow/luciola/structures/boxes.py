@@ -31,11 +31,9 @@ def _unwrapped(frame: Frame) -> Array | None:
 def made_whole(frame: Frame) -> Frame:
     """With the cell kept, and no atom of a cluster wrapped to its far side."""
     positions = _unwrapped(frame)
-    return (
-        frame
-        if positions is None or positions is frame.positions
-        else replace(frame, positions=positions)
-    )
+    if positions is None or positions is frame.positions:
+        return frame
+    return replace(frame, positions=positions)
 
 
 def unboxed(frame: Frame) -> Frame:

@@ -72,7 +72,8 @@ def symmetric_start(
     while not placed.all():
         atom = int(rng.choice(np.flatnonzero(~placed)))
         waiting = np.flatnonzero(~placed & space.alike[atom])
-        orbit = _roomy_orbit(space, name, axes, atom, len(waiting), positions, placed, rng)
+        bond, bonds = 2 * space.radii[atom], space.bonds[atom, placed]
+        orbit = _roomy_orbit(name, axes, len(waiting), bond, positions[placed], bonds, rng)
         if orbit is None:
             direction = rng.normal(size=(1, 3))
             orbit = direction / np.linalg.norm(direction) * (axes + space.bond / 2)
@@ -82,24 +83,17 @@ def symmetric_start(
 
 
 def _roomy_orbit(
-    space: Space,
-    name: str,
-    axes: Array,
-    atom: int,
-    most: int,
-    positions: Array,
-    placed: Array,
-    rng: Generator,
+    name: str, axes: Array, most: int, bond: float, others: Array, bonds: Array, rng: Generator
 ) -> Array | None:
-    """An orbit of at most `most` atoms that crowds neither itself nor the placed atoms."""
+    """At most `most` atoms that crowd neither each other nor the `others`, by their bonds."""
     sites = [(maps, freedom) for maps, freedom in _site_types(name) if len(maps) <= most]
     weights = np.array([1.0 + freedom for _, freedom in sites])
     best, best_room = None, 0.2
     for index in np.argsort(rng.exponential(size=len(sites)) / weights):
         orbits = np.einsum("oij,tj->toi", sites[index][0], in_ellipsoid(1.15 * axes, _TRIALS, rng))
-        own = np.linalg.norm(orbits[:, 1:] - orbits[:, :1], axis=2) / (2 * space.radii[atom])
-        others = np.linalg.norm(positions[placed] - orbits[:, :1], axis=2)
-        room = np.hstack([own, others / space.bonds[atom, placed]]).min(1, initial=0.75)
+        own = np.linalg.norm(orbits[:, 1:] - orbits[:, :1], axis=2) / bond
+        apart = np.linalg.norm(others - orbits[:, :1], axis=2) / bonds
+        room = np.hstack([own, apart]).min(1, initial=0.75)
         if room.max() > best_room:
             best, best_room = orbits[room.argmax()], room.max()
         if best_room >= 0.65:

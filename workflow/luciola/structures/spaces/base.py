@@ -186,7 +186,7 @@ class Space(ABC):
         return pair_distances(positions)
 
     def pinned(self, positions: Array) -> Array:
-        """[..., atoms, 3] with the fixed atoms exactly where the substrate has them."""
+        """[..., atoms, 3] with whatever may not move put back exactly."""
         if self.substrate:
             positions = positions.copy()
             positions[..., ~self.free, :] = self.substrate.positions[self.substrate.fixed]

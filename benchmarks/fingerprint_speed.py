@@ -14,7 +14,7 @@ from luciola.parallel import RANKS, is_root
 from luciola.structures.crystals import lattice_cut
 from luciola.structures.spaces import space_of
 from luciola.structures.spaces.base import pair_distances
-from luciola.surrogates.energy_model import features_of
+from luciola.surrogates.regression.energy_model import features_of
 
 
 def main() -> None:

@@ -14,15 +14,16 @@ from gold import sample
 from luciola.settings.model import Surrogate
 from luciola.structures.frame import Array, Frame
 from luciola.structures.spaces import space_of
-from luciola.surrogates.gnn.model import GNN, describe
+from luciola.surrogates.gnn.network import Network
 from luciola.surrogates.gnn.observations import design_matrix, group_frames
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model
+from luciola.surrogates.networks import describe, make_network
 
 SIZES = (10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 21)
 MAXWELL = 0.4834  # standard deviation of the log length of a Gaussian vector in space
 
 
-def doubts(model: GNN, frames: list[Frame]) -> Array:
+def doubts(model: Network, frames: list[Frame]) -> Array:
     """[frames, atoms] the predicted loss, or else the posterior's variance of the force."""
     numbers, positions = frames[0].numbers, model.tensor(np.array([f.positions for f in frames]))
     if model.head:
@@ -32,7 +33,7 @@ def doubts(model: GNN, frames: list[Frame]) -> Array:
     return (rows @ model.spread).square().sum(1).view(*positions.shape).sum(2).numpy()
 
 
-def judge(model: GNN, tests: list[list[Frame]]) -> str:
+def judge(model: Network, tests: list[list[Frame]]) -> str:
     errors, doubted, missed, seconds = [], [], [], 0.0
     for frames in tests:
         numbers, positions = frames[0].numbers, np.array([f.positions for f in frames])
@@ -67,8 +68,8 @@ def main() -> None:
     tests = [sample(args.folder, size, 40, True) for size in SIZES]
     for network, uncertainty in product(args.networks, args.uncertainties):
         settings = Surrogate(network=network, uncertainty=uncertainty, body_steps=args.steps)
-        model, start = GNN(describe(space_of([79]), settings)), time.process_time()
-        model = fit(model, labels, settings, np.random.default_rng(0))
+        model, start = make_network(describe(space_of([79]), settings)), time.process_time()
+        model = fit_model(model, labels, settings, np.random.default_rng(0))
         fitting = time.process_time() - start
         print(
             f"{network}, {uncertainty}: {fitting:.0f} s to fit; {judge(model, tests)}", flush=True

@@ -23,8 +23,8 @@ from luciola.structures.frame import Array, Frame
 from luciola.structures.generation import initial_structures
 from luciola.structures.spaces import space_of
 from luciola.structures.spaces.base import Space
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model
+from luciola.surrogates.networks import describe, make_network
 
 
 def emt_label(cluster: Space, positions: Array) -> Frame:
@@ -37,8 +37,8 @@ def emt_label(cluster: Space, positions: Array) -> Frame:
 def time_luciola(cluster: Space, starts: Array, network: str) -> float:
     rng, settings = np.random.default_rng(1), Surrogate(network=network, body_steps=40)
     labels = [emt_label(cluster, positions) for positions in initial_structures(cluster, 8, rng)]
-    model = GNN(describe(cluster, settings))
-    model = fit(model, labels, settings, rng)
+    model = make_network(describe(cluster, settings))
+    model = fit_model(model, labels, settings, rng)
     start = time.perf_counter()
     relaxed = relax_batch(cluster, model, starts)
     return (time.perf_counter() - start) / relaxed.evaluations

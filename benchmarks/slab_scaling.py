@@ -10,7 +10,8 @@ from luciola.settings.model import Surrogate
 from luciola.settings.system import Slab
 from luciola.structures.slabs import make_substrate
 from luciola.structures.spaces import space_of
-from luciola.surrogates.gnn.model import GNN, describe
+from luciola.surrogates.bayesian.network import BayesianNetwork
+from luciola.surrogates.networks import describe, make_network
 
 SUPERCELLS = ((2, 5), (5, 5), (5, 10), (10, 10), (15, 16))
 
@@ -18,8 +19,8 @@ SUPERCELLS = ((2, 5), (5, 5), (5, 10), (10, 10), (15, 16))
 def measure(network: str, supercell: tuple[int, int]) -> str:
     substrate = make_substrate(Slab(element="Cu", facet=111, supercell=list(supercell)))
     cluster, rng = space_of([], substrate), np.random.default_rng(0)
-    model = GNN(describe(cluster, Surrogate(network=network)))
-    if model.compact:  # as many centres as a fit would place
+    model = make_network(describe(cluster, Surrogate(network=network)))
+    if isinstance(model, BayesianNetwork):  # as many centres as a fit would place
         model.centres = model.tensor(rng.normal(size=(300, model.centres.shape[1])))
         model.weights = model.tensor(rng.normal(size=sum(model.feature_sizes())))
     model = model.fast()

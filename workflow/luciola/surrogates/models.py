@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,12 +18,12 @@ from luciola.store.hdf5 import kind_of
 from luciola.structures.boxes import unboxed
 from luciola.structures.frame import Frame
 from luciola.structures.spaces import space_of
-from luciola.surrogates.energy_model import KIND, EnergyModel, fit_energy_model
+from luciola.surrogates.regression.energy_model import KIND, EnergyModel, fit_energy_model
 
 if TYPE_CHECKING:  # torch takes seconds to import, and trees do without it
-    from luciola.surrogates.gnn.model import GNN
+    from luciola.surrogates.gnn.network import Network
 
-type Model = GNN | EnergyModel
+type Model = Network | EnergyModel
 KINDS = ("gnn", KIND)
 MAX_LABELS = 100_000  # of the GNN, whose fit holds about 60 kB for each
 PREDICTED = '{"code": "a Luciola model"}'  # so that no prediction passes for the target's label
@@ -37,9 +38,9 @@ def model_kind(path: Path) -> str:
 def load_model(path: Path, device: str = "auto") -> Model:
     if model_kind(path) == KIND:
         return EnergyModel.load(path)
-    from luciola.surrogates.gnn.model import GNN
+    from luciola.surrogates.networks import load_network
 
-    return GNN.load(path, device)
+    return load_network(path, device)
 
 
 def _require_size(frame: Frame) -> None:
@@ -72,16 +73,16 @@ def fit_model(
     """`start` is a warm start."""
     if isinstance(start, EnergyModel) or (start is None and settings.model != "gnn"):
         return fit_energy_model(start, labels, settings, rng, checkpoint, atom_energies)
-    from luciola.surrogates.gnn.model import GNN, choose_device, describe
-    from luciola.surrogates.gnn.training import fit
+    from luciola.surrogates.gnn.network import Lesson
+    from luciola.surrogates.networks import describe, make_network
 
     if start is None:
         periodic, elements = any(frame.pbc.any() for frame in labels), _elements(labels)
         largest = np.resize(elements, max(len(elements), *(len(f.numbers) for f in labels)))
         charge = statistics.mode(frame.charge for frame in labels)
         spec = describe(space_of(largest), settings, periodic, charge)
-        start = GNN(spec).to(choose_device(settings.device))
-    return fit(start, labels, settings, rng, checkpoint)
+        start = make_network(spec, settings.device)
+    return start.fit(Lesson(labels, settings, rng, checkpoint)) if labels else start
 
 
 def _elements(labels: Sequence[Frame]) -> list[int]:
@@ -96,18 +97,8 @@ def predict(model: Model, frames: Sequence[Frame]) -> list[Frame]:
     for frame in frames:
         _require_size(frame)
     results = model.predict([unboxed(frame) for frame in frames])
+    prediction = partial(Frame, purpose="prediction", theory=PREDICTED)
     return [
-        Frame(
-            f.numbers,
-            f.positions,
-            f.cell,
-            f.pbc,
-            f.fixed,
-            r.energy,
-            r.forces,
-            f.charge,
-            purpose="prediction",
-            theory=PREDICTED,
-        )
+        prediction(f.numbers, f.positions, f.cell, f.pbc, f.fixed, r.energy, r.forces, f.charge)
         for f, r in zip(frames, results, strict=True)
     ]

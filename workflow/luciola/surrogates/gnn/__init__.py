@@ -1,1 +1,1 @@
-"""The equivariant message-passing surrogate."""
+"""What both graph networks share."""

@@ -6,7 +6,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, relu, softplus
 
-from luciola.surrogates.gnn.compact import random_weights
+from luciola.surrogates.gnn.body import buffer, random_weights
 
 MARGIN = 1.0
 _WIDTH = 64
@@ -23,18 +23,14 @@ def margin_ranking_loss(predicted: Tensor, errors: Tensor) -> Tensor:
 class LossHead(nn.Module):
     """Each block's invariants → linear → ReLU; all of them → linear → Softplus."""
 
-    mean: Tensor  # [invariants]
-    spread: Tensor  # [invariants]
-    calibration: Tensor  # [2, species]: a and b
-
     def __init__(self, sizes: list[int], kinds: int) -> None:
         super().__init__()
         rng, self.sizes = torch.Generator().manual_seed(0), sizes
         self.hidden = nn.ParameterList(random_weights(size + 1, _WIDTH, rng) for size in sizes)
         self.output = random_weights(_WIDTH * len(sizes) + 1, 1, rng)
-        self.register_buffer("mean", self.output.new_zeros(sum(sizes)))
-        self.register_buffer("spread", self.output.new_ones(sum(sizes)))
-        self.register_buffer("calibration", self.output.new_zeros(2, kinds))
+        self.mean = buffer(self.output.new_zeros(sum(sizes)))
+        self.spread = buffer(self.output.new_ones(sum(sizes)))
+        self.calibration = buffer(self.output.new_zeros(2, kinds))  # a and b, by species
 
     def forward(self, invariants: Tensor) -> Tensor:
         """[..., invariants] -> [...]. No gradient passes back into the network."""

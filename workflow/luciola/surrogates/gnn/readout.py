@@ -1,32 +1,34 @@
 """The closed-form fit: Bayesian ridge regression on energies and forces.
 
-The spreads of the weights, both noises and the prior's shape maximise the marginal likelihood.
+The spreads of the weights, both noises and the baseline's shape maximise the marginal likelihood.
 """
 
-from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from luciola.surrogates.gnn.model import GNN, START
+from luciola.surrogates.gnn.network import START, Network
 from luciola.surrogates.gnn.observations import Group, design_matrix, rows
+from luciola.surrogates.graph import with_forces
 
 _FLOOR = (1.0, 0.003, 0.003, 0.01, 0.1, 0.003, 0.003)  # in the order of START
 _TRUST = 10.0  # observations that the starting values are worth
 # Left alone, the likelihood explains every force and the model extrapolates wildly. So this
-# share of what the prior leaves unexplained is always taken for noise.
+# share of what the baseline leaves unexplained is always taken for noise.
 _UNEXPLAINED = 0.25
 _SOURCE_SHARE = 0.8  # of the source's readout that is expected to carry over
-_STRAIGHT = 0.4  # prior spreads over which the slopes by the prior's shape are taken to hold
+_STRAIGHT = 0.4  # prior spreads over which the slopes by the baseline's shape are taken to hold
 
 
-@dataclass(frozen=True)
 class _Problem:
-    design: Tensor  # [rows, features], energy rows first
-    row_counts: list[int]  # of energies and of forces
-    grams: list[Tensor]  # design.T @ design, likewise
-    sizes: list[int]  # of the feature groups
+    """`design` is [rows, features], energy rows first, and `sizes` are of the feature groups."""
+
+    def __init__(self, design: Tensor, energy_rows: int, sizes: list[int]) -> None:
+        self.design, self.sizes = design, sizes
+        self.row_counts = [energy_rows, len(design) - energy_rows]
+        self.grams = [part.T @ part for part in design.split(self.row_counts)]
 
 
 class _Posterior:
@@ -34,12 +36,9 @@ class _Posterior:
 
     def __init__(self, problem: _Problem, amplitudes: Tensor) -> None:
         self.problem, self.amplitudes = problem, amplitudes
-        per_entry = amplitudes.repeat_interleave(
-            torch.tensor(problem.sizes + problem.row_counts, device=amplitudes.device)
-        )
-        self.spreads, self.noises = per_entry[:, None].split(
-            [sum(problem.sizes), len(problem.design)]
-        )
+        counts = torch.tensor(problem.sizes + problem.row_counts, device=amplitudes.device)
+        per_entry = amplitudes.repeat_interleave(counts)[:, None]
+        self.spreads, self.noises = per_entry.split([sum(problem.sizes), len(problem.design)])
         self.information = [g / n**2 for g, n in zip(problem.grams, amplitudes[-2:], strict=True)]
         precision = self.spreads * sum(self.information) * self.spreads.T
         precision.diagonal().add_(1)
@@ -70,67 +69,74 @@ class _Posterior:
         forces = target[problem.row_counts[0] :]
         floor[-1] = floor[-1].maximum(_UNEXPLAINED * forces.norm() / max(len(forces), 1) ** 0.5)
         variances = (squares + _TRUST * start**2) / (torch.stack(freedom) + _TRUST)
-        # Half a step: that floor and the prior's shape would otherwise chase each other.
+        # Half a step: that floor and the baseline's shape would otherwise chase each other.
         return (variances.sqrt().maximum(floor) * self.amplitudes).sqrt()
 
 
-def solve_readout(model: GNN, groups: list[Group], reshape: bool) -> float:
+def solve_readout(model: Network, groups: list[Group], reshape: bool) -> float:
     """Fit all but the body and the centres, starting from the model's earlier fit.
 
-    Returns the logarithm of the marginal likelihood. Without `reshape` the prior stays as it is,
-    which saves most of the time on much data.
+    Returns the logarithm of the marginal likelihood. Without `reshape` the baseline stays as it
+    is, which saves most of the time on much data.
     """
-    shape, sizes = model.prior.shape, model.feature_sizes()
-    left = [_left_by_prior(model, shape, group) for group in groups]
-    model.offsets = offsets_for(model, groups, [energies for energies, _ in left])
+    shape, sizes = model.baseline.shape, model.feature_sizes()
     # The source's whole readout is one more feature, so the labels decide how far it is trusted.
     source = pad(model.source_weights, (0, sum(sizes) - len(model.source_weights)))[:, None]
     unwhiten = torch.block_diag(torch.eye(sum(sizes[:-1])).to(source), model.whitening.T)
     unwhiten = torch.cat([unwhiten, source], 1)
     design = design_matrix(model, groups) @ unwhiten
-    energy_rows = sum(len(group.energies) for group in groups)
-    counts = [energy_rows, len(design) - energy_rows]
-    grams = [part.T @ part for part in design.split(counts)]
-    problem = _Problem(design, counts, grams, [*sizes, 1])
-
-    expected = _SOURCE_SHARE * design[:, -1:]
-    prior = _PriorFit(model, groups, expected, shape, _as_rows(model, groups, left) - expected)
+    problem = _Problem(design, sum(len(group.energies) for group in groups), [*sizes, 1])
+    baseline = _BaselineFit(model, groups, _SOURCE_SHARE * design[:, -1:])
     posterior = _Posterior(problem, model.amplitudes)
     settled = model.weights.any() and not torch.equal(shape, model.source_shape)
     for _ in range(3 if settled else 7):
         if reshape and len(shape):
-            prior.improve(posterior)
-        posterior = _Posterior(problem, posterior.likelier_amplitudes(prior.target))
-    model.weights = (unwhiten @ posterior.weights(prior.target) + _SOURCE_SHARE * source)[:, 0]
+            baseline.improve(posterior)
+        posterior = _Posterior(problem, posterior.likelier_amplitudes(baseline.target))
+    model.weights = (unwhiten @ posterior.weights(baseline.target) + _SOURCE_SHARE * source)[:, 0]
     model.spread = unwhiten @ posterior.root
-    model.amplitudes, model.prior.shape = posterior.amplitudes, prior.shape
-    squares = posterior.misfit(prior.target).square().sum()
-    return -float(
-        posterior.log_volume + (squares + (prior.shape - model.source_shape).square().sum()) / 2
-    )
+    model.amplitudes, model.baseline.shape = posterior.amplitudes, baseline.shape
+    moved = (baseline.shape - model.source_shape).square().sum()
+    squares = posterior.misfit(baseline.target).square().sum() + moved
+    return -float(posterior.log_volume + squares / 2)
 
 
-@dataclass
-class _PriorFit:
-    """Gauss-Newton steps on the prior's shape."""
+class _BaselineFit:
+    """Sets the offsets, and takes Gauss-Newton steps on the baseline's shape."""
 
-    model: GNN
-    groups: list[Group]
-    expected: Tensor  # [rows, 1] of the readout
-    shape: Tensor
-    target: Tensor  # [rows, 1] that the readout's weights have to explain
     slopes: tuple[Tensor, Tensor] | None = None  # of the target, and the shape they were taken at
 
-    def _target(self, shape: Tensor) -> Tensor:
-        left = [_left_by_prior(self.model, shape, group) for group in self.groups]
-        return _as_rows(self.model, self.groups, left) - self.expected
+    def __init__(self, model: Network, groups: list[Group], expected: Tensor) -> None:
+        """The readout is `expected` to give [rows, 1] before its weights are fitted."""
+        self.model, self.groups, self.expected = model, groups, expected
+        self.shape = model.baseline.shape
+        left = self._left(self.shape)
+        model.offsets = offsets_for(model, groups, left[0])
+        self.target = self._target(*left)
+
+    def _left(self, shape: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Each group's energies and forces, less the baseline's."""
+        energies, forces = [], []
+        for group in self.groups:
+            graphs = self.model.graphs(group.numbers, group.positions, group.lattice, times=2)
+            energy, force = with_forces(partial(self.model.baseline, shape=shape), graphs)
+            energies.append(group.energies - energy)
+            forces.append(group.forces - force)
+        return energies, forces
+
+    def _target(self, energies: list[Tensor], forces: list[Tensor]) -> Tensor:
+        """[rows, 1] that the readout's weights have to explain."""
+        left = [
+            e - self.model.offset(g.numbers) for g, e in zip(self.groups, energies, strict=True)
+        ]
+        return rows(self.groups, left, forces)[:, None] - self.expected
 
     def improve(self, posterior: _Posterior) -> None:
         """One step, shortened until it helps."""
         shape, centre = self.shape, self.model.source_shape
         eye = torch.eye(len(shape)).to(shape)
         if not self.slopes or (shape - self.slopes[1]).abs().max() > _STRAIGHT:
-            nudged = torch.cat([self._target(shape + 1e-5 * axis) for axis in eye], 1)
+            nudged = torch.cat([self._target(*self._left(shape + 1e-5 * axis)) for axis in eye], 1)
             self.slopes = (nudged - self.target) / 1e-5, shape
         jacobian, before = posterior.misfit(self.slopes[0]), posterior.misfit(self.target)[:, 0]
         gradient = jacobian.T @ before + shape - centre
@@ -138,32 +144,14 @@ class _PriorFit:
         change /= change.abs().max().clamp(min=1)
         for length in (1, 0.3, 0.1):
             trial = (shape + length * change).clamp(-6, 6)
-            target = self._target(trial)
+            target = self._target(*self._left(trial))
             cost = posterior.misfit(target).square().sum() + (trial - centre).square().sum()
             if cost < before @ before + (shape - centre).square().sum():
                 self.shape, self.target = trial, target
                 return
 
 
-def _left_by_prior(model: GNN, shape: Tensor, group: Group) -> tuple[Tensor, Tensor]:
-    """The labels' energies and forces, less the prior's."""
-    energies, forces = [], []
-    for chunk in model.chunks(group.positions, group.lattice, times=2):
-        chunk = chunk.detach().requires_grad_()
-        graph = model.graph(group.numbers, chunk, group.lattice)
-        energy = model.prior(graph, shape)
-        forces.append(-torch.autograd.grad(energy.sum(), chunk)[0])
-        energies.append(energy.detach())
-    return group.energies - torch.cat(energies), group.forces - torch.cat(forces)
-
-
-def _as_rows(model: GNN, groups: list[Group], left: list[tuple[Tensor, Tensor]]) -> Tensor:
-    """[rows, 1] of what the prior and the offsets leave."""
-    energies = [e - model.offset(g.numbers) for g, (e, _) in zip(groups, left, strict=True)]
-    return rows(groups, energies, [forces for _, forces in left])[:, None]
-
-
-def offsets_for(model: GNN, groups: list[Group], energies: list[Tensor]) -> Tensor:
+def offsets_for(model: Network, groups: list[Group], energies: list[Tensor]) -> Tensor:
     """[species] energies whose sums best explain each group's `energies`."""
     counts, remainders = [], []
     for group, energy in zip(groups, energies, strict=True):

@@ -18,7 +18,7 @@ from luciola.structures.frame import Array, Frame, digest
 from luciola.structures.lattice import FREE, Lattice
 from luciola.structures.spaces.base import pair_distances
 from luciola.structures.twins import families, twin_groups
-from luciola.surrogates import coulomb, topology
+from luciola.surrogates.regression import coulomb, topology
 
 KIND = "energy model"
 TUNE_FROM, _GROWTH = 100, 1.5  # labels; and their growth before the next tuning
@@ -32,10 +32,10 @@ class Regressor(Protocol):
 
 def _regressor_class(name: str) -> Any:
     if name == "neural":
-        from luciola.surrogates.perceptron import Perceptron
+        from luciola.surrogates.regression.perceptron import Perceptron
 
         return Perceptron
-    from luciola.surrogates.boosting import Trees
+    from luciola.surrogates.regression.boosting import Trees
 
     return Trees
 
@@ -69,9 +69,7 @@ def _require_fit(spec: Mapping[str, Any], numbers: Sequence[int], periodic: bool
 
 
 def _composition(elements: Sequence[int], frames: Sequence[Frame]) -> Array:
-    return np.array(
-        [np.bincount(f.numbers, minlength=max(elements) + 1)[[*elements]] for f in frames]
-    )
+    return np.array([(frame.numbers[:, None] == elements).sum(0) for frame in frames])
 
 
 @dataclass(frozen=True)
@@ -88,10 +86,8 @@ class EnergyModel:
         return counts @ self.atom_energies + counts.sum(1) * self.regressor.predict(features)
 
     def predict(self, frames: Sequence[Frame]) -> list[Frame]:
-        energies = self._energies(frames, features_of(self.spec, frames))
-        return [
-            replace(f, energy=float(e), forces=None) for f, e in zip(frames, energies, strict=True)
-        ]
+        energies = self._energies(frames, features_of(self.spec, frames)).tolist()
+        return [replace(f, energy=e, forces=None) for f, e in zip(frames, energies, strict=True)]
 
     def assess(self, numbers: Array, positions: Array, lattice: Lattice = FREE) -> dict[str, Array]:
         """As the GNN's. An atom's descriptor is its density of neighbours at a few ranges."""
@@ -104,6 +100,9 @@ class EnergyModel:
             "factors": np.zeros((len(frames), 0)),
             "fingerprints": np.array([*map(digest, features)]),
         }
+
+    def surprises(self, labels: Sequence[Frame], focus: bool, sigmas: float) -> None:
+        """None: without a posterior, no label can be left out of the fit."""
 
     def save(self, path: Path) -> None:
         arrays = {"atom_energies": self.atom_energies, **self.regressor.arrays()}
@@ -125,17 +124,13 @@ def fit_energy_model(
     atom_energies: Mapping[int, float] | None = None,
 ) -> EnergyModel:
     """Labels of one fingerprint become their mean. `earlier` lends its tuning for a while."""
-    spec: dict[str, Any] = settings.model_dump(
-        include={"model", "topology", "regressor", "boosting"}
-    )
+    spec = settings.model_dump(include={"model", "topology", "regressor", "boosting"})
     spec["elements"] = np.unique(np.concatenate([f.numbers for f in labels])).tolist()
     spec["sizes"] = sorted({len(frame.numbers) for frame in labels})
     features, counts = features_of(spec, labels), _composition(spec["elements"], labels)
     rows = np.hstack([features, counts]).astype(features.dtype)
-    _, kept, kin = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    energies = np.bincount(kin.ravel(), [frame.energy for frame in labels]) / np.bincount(
-        kin.ravel()
-    )
+    _, kept, same = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    energies = np.bincount(same, [frame.energy for frame in labels]) / np.bincount(same)
     labels, features, counts = [labels[i] for i in kept.tolist()], features[kept], counts[kept]
     shares, per_atom = counts / counts.sum(1)[:, None], energies / counts.sum(1)
     if set(spec["elements"]) <= (given := atom_energies or {}).keys():
@@ -144,22 +139,17 @@ def fit_energy_model(
         atoms = np.linalg.lstsq(shares, per_atom)[0]
     binding, kind = per_atom - shares @ atoms, _regressor_class(settings.regressor)
     if settings.regressor == "neural":
-        from luciola.surrogates.gnn.model import choose_device
-
-        device = choose_device(settings.device)
-        return EnergyModel(
-            spec, atoms, kind.fit(features, binding, settings.epochs, rng, device, checkpoint)
-        )
+        network = kind.fit(features, binding, settings.epochs, rng, settings.device, checkpoint)
+        return EnergyModel(spec, atoms, network)
     usual = "whale" if settings.model == "coulomb" else "none"
     method = usual if settings.tuning.method == "auto" else settings.tuning.method
     if method != "none" and earlier and len(labels) < _GROWTH * earlier.spec.get("tuned_on", 0):
         spec |= {key: earlier.spec[key] for key in ("boosting", "tuned_on")}
     elif method != "none" and len(labels) >= TUNE_FROM:
-        from luciola.surrogates.tuning import tune
+        from luciola.surrogates.regression.tuning import tune
 
         tuning = settings.tuning.model_copy(update={"method": method})
-        best = tune(
-            features, binding, families(labels, twin_groups(labels), 5), tuning, rng, checkpoint
-        )
+        groups = families(labels, twin_groups(labels), 5)
+        best = tune(features, binding, groups, tuning, rng, checkpoint)
         spec |= {"boosting": best.model_dump(), "tuned_on": len(labels)}
     return EnergyModel(spec, atoms, kind.fit(features, binding, Boosting(**spec["boosting"])))

@@ -1,12 +1,16 @@
 """Padded neighbour lists, so that every sum over neighbours is one matrix product."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from luciola.structures.lattice import FREE, Lattice
+
+type Spec = dict[str, Any]  # all that fixes a network's shape; see `networks.describe`
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Graph:
     pairs: Tensor  # [nodes, slots], index into a flattened [species, species] table
     lengths: Tensor  # [nodes, slots]
     directions: Tensor  # [3, nodes, slots], unit vectors to the neighbours
-    periodic: bool
+    lattice: Lattice
     positions: Tensor  # [structures, atoms, 3]
 
     def lookup(self, table: Tensor) -> Tensor:
@@ -31,6 +35,15 @@ class Graph:
 
 _DENSE_UP_TO = 24  # atoms; nearly all pairs of so small a cluster are in range
 _DENSE_ON_GPU = 128  # where counting the slots would make the host wait
+
+
+def bonds_and_cutoffs(spec: Spec) -> tuple[Tensor, Tensor]:
+    """Both [species, species], in Å."""
+    radii = torch.tensor(spec["radii"], dtype=torch.float64)
+    bonds = radii[:, None] + radii
+    if spec["cutoff"]:
+        return bonds, torch.full_like(bonds, spec["cutoff"])
+    return bonds, torch.maximum(spec["reach"] * bonds, bonds + 2.3)
 
 
 def build_graph(
@@ -60,9 +73,19 @@ def build_graph(
     if atoms == 1:  # it has only itself to fill a slot with
         lengths = lengths.where(lengths > 0.01, 2 * cutoffs.max())
     pairs, directions = pairs.reshape(senders.shape), vectors / lengths
-    return Graph(
-        species.repeat(count), senders, pairs, lengths, directions, lattice.periodic, positions
-    )
+    return Graph(species.repeat(count), senders, pairs, lengths, directions, lattice, positions)
+
+
+def with_forces(
+    energy: Callable[[Graph], Tensor], graphs: Iterable[Graph]
+) -> tuple[Tensor, Tensor]:
+    """Energies [structures] and forces [structures, atoms, 3] of all the graphs' structures."""
+    energies, forces = [], []
+    for graph in graphs:
+        value = energy(graph)
+        forces.append(-torch.autograd.grad(value.sum(), graph.positions)[0])
+        energies.append(value.detach())
+    return torch.cat(energies), torch.cat(forces)
 
 
 def _within_range(ranges: Tensor) -> Tensor:
@@ -98,9 +121,3 @@ def _across_boundaries(
     others = chosen // len(shifts)
     offsets = wraps.gather(2, others[..., None].expand(-1, -1, -1, 3))
     return others, offsets + shifts[chosen % len(shifts)]
-
-
-def fade(fraction: Tensor) -> Tensor:
-    """One up to two thirds of a range, then smoothly down to zero at its end."""
-    rest = (3 - 3 * fraction).clamp(0, 1)
-    return rest * rest * (3 - 2 * rest)

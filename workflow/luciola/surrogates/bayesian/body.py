@@ -1,29 +1,38 @@
 """The compact network's body: equivariant message passing that ends in per-atom invariants."""
 
+import json
 import math
+from importlib.resources import files
 
 import torch
 from torch import Tensor, nn
 
-from luciola.surrogates.gnn.angular import (
-    HARMONICS,
-    L_MAX,
-    SCALAR_PATHS,
-    VECTOR_PATHS,
-    degree,
-    monomials,
-)
-from luciola.surrogates.gnn.graph import Graph
+from luciola.surrogates.gnn.body import Body, buffer, random_weights
+from luciola.surrogates.graph import Graph, Spec, bonds_and_cutoffs
 
 BASIS = 12  # radial functions
 RADIAL = 6  # of which the smoothest carry angular information
 CONTRAST = 3  # and these also tell elements apart
 _INNER = 0.6  # bond lengths at which the radial functions start
+# Spherical harmonics and their couplings in e3nn's conventions. Importing e3nn takes seconds.
+_TABLES = files(__package__) / "angular.json"
+L_MAX = 3
+HARMONICS = (L_MAX + 1) ** 2
+# (sender's l, edge's l) that couple to a scalar, and to a vector, with parity kept
+SCALAR_PATHS = ((0, 0), (1, 1))
+VECTOR_PATHS = ((0, 1), (1, 0), (1, 2))
 
 
-def random_weights(rows: int, columns: int, generator: torch.Generator) -> nn.Parameter:
-    weights = torch.randn(rows, columns, generator=generator, dtype=torch.float64)
-    return nn.Parameter(weights / math.sqrt(rows))
+def monomials(directions: Tensor) -> Tensor:
+    """[3, ...] -> [16, ...]. On the unit sphere, degrees 2 and 3 span all harmonics to l = 3."""
+    x, y, z = directions
+    xx, yy, zz, xy = x * x, y * y, z * z, x * y
+    cubics = [square * axis for square in (xx, yy, zz) for axis in (x, y, z)]
+    return torch.stack([xx, yy, zz, xy, x * z, y * z, xy * z, *cubics])
+
+
+def degree(order: int) -> slice:
+    return slice(order**2, (order + 1) ** 2)
 
 
 class Interaction(nn.Module):
@@ -55,37 +64,29 @@ class Interaction(nn.Module):
         return torch.cat([new_scalars.flatten(1), overlaps.flatten(1)], 1), new_vectors
 
 
-class CompactBody(nn.Module):
+class CompactBody(Body):
     """Block 1 expands each atom's neighbour density; later blocks pass messages."""
 
-    inner: Tensor
-    embedding: Tensor
-    cutoffs: Tensor
-    harmonics: Tensor
-    coupling: Tensor
-    smoothness: Tensor
-    by_degree: Tensor
-
-    def __init__(
-        self, bonds: Tensor, cutoffs: Tensor, blocks: int, channels: int, tables: dict[str, Tensor]
-    ) -> None:
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
-        rng = torch.Generator().manual_seed(0)
-        self.register_buffer("inner", torch.minimum(_INNER * bonds, cutoffs / 2))
-        self.register_buffer("cutoffs", cutoffs)
-        self.register_buffer("harmonics", tables["harmonics"])
-        self.register_buffer("coupling", tables["coupling"])
+        rng, blocks, channels = torch.Generator().manual_seed(0), spec["blocks"], spec["channels"]
+        bonds, cutoffs = bonds_and_cutoffs(spec)
+        self.inner = buffer(torch.minimum(_INNER * bonds, cutoffs / 2))
+        self.cutoffs = buffer(cutoffs)
+        tables = json.loads(_TABLES.read_text())
+        self.harmonics = buffer(bonds.new_tensor(tables["harmonics"]))  # from monomials
+        self.coupling = buffer(bonds.new_tensor(tables["coupling"]))  # sender ⊗ monomial to paths
         orders = torch.arange(BASIS, dtype=torch.float64)
-        self.register_buffer("smoothness", (1 + orders / 2) ** -2)
+        self.smoothness = buffer((1 + orders / 2) ** -2)
         by_degree = bonds.new_zeros(HARMONICS, L_MAX + 1)
         for order in range(L_MAX + 1):
             by_degree[degree(order), order] = 2 * order + 1
-        self.register_buffer("by_degree", by_degree)
+        self.by_degree = buffer(by_degree)
 
         # One component that all elements share, so that each learns from the others' bonds.
         kinds, components = len(bonds), min(len(bonds), 4)
         waves = torch.outer(torch.arange(kinds) + 0.5, torch.arange(components)).double()
-        self.register_buffer("embedding", torch.cos(math.pi * waves / kinds))
+        self.embedding = buffer(torch.cos(math.pi * waves / kinds))
         chosen = [
             n + BASIS * c for c in range(components) for n in range(CONTRAST if c else RADIAL)
         ]

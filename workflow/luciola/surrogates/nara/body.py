@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from luciola.surrogates.gnn.compact import random_weights
-from luciola.surrogates.gnn.graph import Graph
+from luciola.surrogates.gnn.body import Body, random_weights
+from luciola.surrogates.graph import Graph, Spec
 
 _BESSEL, _HIDDEN = 8, 64
 _NEIGHBOURS = 16  # a typical count, which keeps sums of messages near one
@@ -104,13 +104,12 @@ class Convolution(nn.Module):
         }
 
 
-class NaraBody(nn.Module):
-    pair_size = 0
-
-    def __init__(self, kinds: int, cutoff: float, blocks: int, channels: int) -> None:
+class NaraBody(Body):
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
         rng = torch.Generator().manual_seed(0)
-        self.cutoff, self.sizes, self.read = cutoff, [channels] * blocks, channels
+        kinds, blocks, channels = len(spec["elements"]), spec["blocks"], spec["channels"]
+        self.cutoff, self.sizes, self.read = spec["cutoff"], [channels] * blocks, channels
         self.embedding = random_weights(kinds, channels, rng)
         self.embedding.data *= math.sqrt(kinds)
         self.blocks = nn.ModuleList(Convolution(p, kinds, channels, rng) for p in _paths(blocks))

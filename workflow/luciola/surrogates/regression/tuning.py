@@ -14,8 +14,8 @@ from luciola.settings.regression import Boosting, Tuning
 from luciola.store.hdf5 import arrays_if_whole, write_arrays
 from luciola.structures.frame import Array
 from luciola.structures.twins import folds
-from luciola.surrogates.boosting import Trees
-from luciola.surrogates.optimisers import OPTIMISERS
+from luciola.surrogates.regression.boosting import Trees
+from luciola.surrogates.regression.optimisers import OPTIMISERS
 
 # Each is searched on a log scale, so the centre of the box is their geometric mean.
 RANGES = {
@@ -35,10 +35,6 @@ def at(point: Array) -> Boosting:
         value = min(low * (high / low) ** ((x + 1) / 2), high)
         values[name] = round(value) if isinstance(low, int) else value
     return Boosting(**values)
-
-
-def _workers() -> int:
-    return int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
 
 
 def tune(
@@ -68,7 +64,9 @@ def tune(
         return float(np.sqrt(np.mean(np.square(errors or [0]))))
 
     def share(points: Sequence[Array]) -> list[float]:
-        with ThreadPoolExecutor(_workers()) as pool:
+        with ThreadPoolExecutor(
+            int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+        ) as pool:
             return [*pool.map(score, points)]
 
     optimiser, tried = OPTIMISERS[settings.method](len(RANGES), settings, rng), []

@@ -12,6 +12,7 @@ from torch import nn
 
 from luciola.structures.frame import Array
 from luciola.surrogates.checkpoint import Checkpoint
+from luciola.surrogates.devices import choose_device
 
 _WIDTH, _BATCH, _RATE = 800, 128, 1e-3
 
@@ -32,46 +33,39 @@ class Perceptron:
 
     @classmethod
     def fit(
-        cls, features: Array, values: Array, epochs: int, rng: Generator, device: torch.device,
+        cls, features: Array, values: Array, epochs: int, rng: Generator, device: str,
         path: Path | None = None,
     ) -> Self:  # fmt: skip
         """Adam on the mean absolute error."""
         seed, scale = int(rng.integers(2**62)), np.array([values.mean(), values.std() + 1e-6])
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
-            network = _network(features.shape[1]).to(device)
-        inputs = torch.as_tensor(features, dtype=torch.float32, device=device)
+            network = _network(features.shape[1]).to(choose_device(device))
+        inputs = torch.as_tensor(features, dtype=torch.float32, device=choose_device(device))
         wanted = inputs.new_tensor((values - scale[0]) / scale[1])
         network.get_parameter("1.weight").data[:, inputs.std(0, correction=0) == 0] = 0
         optimiser = torch.optim.Adam(network.parameters(), fused=True)
-        state = {"epoch": torch.tensor(0)} | {
-            k.replace(".", "_"): v for k, v in network.named_buffers()
-        }
+        state = {name.replace(".", "_"): value for name, value in network.named_buffers()}
+        state["epoch"], count = torch.tensor(0), len(values)
         key = {"shape": list(features.shape), "epochs": epochs, "seed": seed}
-        checkpoint = Checkpoint(path, key) if path else None
-        if checkpoint:
-            checkpoint.restore(optimiser, state)
+        checkpoint = Checkpoint(path, key, optimiser, state)
         for epoch in range(int(state["epoch"]), epochs):
             optimiser.param_groups[0]["lr"] = _RATE * (1 + math.cos(math.pi * epoch / epochs)) / 2
-            order = np.random.default_rng([seed, epoch]).permutation(max(len(values), 2)) % len(
-                values
-            )
+            # Batch norm needs two rows, so a single label is repeated.
+            order = np.random.default_rng([seed, epoch]).permutation(max(count, 2)) % count
             for batch in torch.as_tensor(order).tensor_split(math.ceil(len(order) / _BATCH)):
                 optimiser.zero_grad()
                 (network(inputs[batch]) - wanted[batch]).abs().mean().backward()
                 optimiser.step()
             state["epoch"] += 1
-            if checkpoint:
-                checkpoint.save_if_due(optimiser, state)
+            checkpoint.save_if_due()
         return cls(network.cpu().eval(), scale)
 
     @torch.no_grad()
     def predict(self, features: Array) -> Array:
         batches = torch.as_tensor(features, dtype=torch.float32).split(4096)
-        return (
-            self.scale[0]
-            + self.scale[1] * torch.cat([*map(self.network, batches)]).double().numpy()
-        )
+        mean, spread = self.scale
+        return mean + spread * torch.cat([*map(self.network, batches)]).double().numpy()
 
     def arrays(self) -> dict[str, Array]:
         return {"scale": self.scale} | {k: v.numpy() for k, v in self.network.state_dict().items()}

@@ -2,9 +2,9 @@
 
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 
-from luciola.surrogates.gnn.model import GNN, similarity
+from luciola.surrogates.gnn.network import Network
 from luciola.surrogates.gnn.observations import Group
 
 _CENTRES = (300, 1000)  # between these, one for each label
@@ -14,8 +14,20 @@ _MESSAGE_SHARE = 0.15  # of a message block in that variance, beside 1 for each 
 _EQUALISE = 0.3  # 0 keeps the invariants' own variances, 1 makes them all alike
 
 
+def similarity(a: Tensor, b: Tensor) -> Tensor:
+    """The rational quadratic kernel 1 / (1 + |a − b|²), whose long tail spans length scales."""
+    left = torch.cat([a, (a * a).sum(-1, keepdim=True) + 1, torch.ones_like(a[..., :1])], -1)
+    right = torch.cat([-2 * b, torch.ones_like(b[..., :1]), (b * b).sum(-1, keepdim=True)], -1)
+    return (left @ right.mT).reciprocal()
+
+
+def descriptors_of(model: Network, invariants: Tensor, species: Tensor) -> Tensor:
+    element = nn.functional.one_hot(species, len(model.offsets))
+    return torch.cat([(invariants - model.shift) * model.scale, 0.5 * element], 1)
+
+
 @torch.no_grad()
-def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
+def place_centres(model: Network, groups: list[Group], rng: Generator) -> None:
     count = min(max(sum(len(group.energies) for group in groups), _CENTRES[0]), _CENTRES[1])
     groups = groups[:: 1 + len(groups) // _MOST_GROUPS]
     parts = [_environments(model, group, _POOL // len(groups), rng) for group in groups]
@@ -23,7 +35,7 @@ def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
     kept = model.centres[: max(len(model.source_weights) - sum(model.feature_sizes()[:-1]), 0)]
     if not len(kept):  # a source's weights hold only for its own scales and centres
         _scale_descriptors(model, pool, relevance)
-    pool = model.to_descriptors(pool, species)
+    pool = descriptors_of(model, pool, species)
     new = _pivots(pool.float(), relevance.float(), max(count - len(kept), count // 2))
     model.centres = torch.cat([kept, pool[new]])
     identity = torch.eye(len(model.centres)).to(pool)
@@ -31,7 +43,7 @@ def place_centres(model: GNN, groups: list[Group], rng: Generator) -> None:
     model.whitening = torch.linalg.solve_triangular(factor, identity, upper=False)
 
 
-def _scale_descriptors(model: GNN, pool: Tensor, relevance: Tensor) -> None:
+def _scale_descriptors(model: Network, pool: Tensor, relevance: Tensor) -> None:
     model.shift = relevance @ pool / relevance.sum()
     variances = (relevance @ (pool - model.shift) ** 2 / relevance.sum()).split(model.body.sizes)
     shares = [1.0, 1.0] + [_MESSAGE_SHARE] * (len(model.body.sizes) - 2)
@@ -45,7 +57,7 @@ def _scale_descriptors(model: GNN, pool: Tensor, relevance: Tensor) -> None:
 
 
 def _environments(
-    model: GNN, group: Group, most: int, rng: Generator
+    model: Network, group: Group, most: int, rng: Generator
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Invariants, species and relevance of the atoms of the best frames, and of shaken copies.
 
@@ -57,7 +69,7 @@ def _environments(
         best = best[torch.as_tensor(rng.permutation(len(best)))]
     best = best[:frames]
     chosen = best.repeat(min(frames // len(best), 8))
-    shake = rng.normal(0, 0.02 * float(model.prior.bonds.mean()), group.positions[chosen].shape)
+    shake = rng.normal(0, 0.02 * float(model.baseline.bonds.mean()), group.positions[chosen].shape)
     shake[: len(best)] = 0
     graph = model.graph(group.numbers, group.positions[chosen] + model.tensor(shake), group.lattice)
     relevance = group.energy_noise.min() / group.energy_noise[chosen]

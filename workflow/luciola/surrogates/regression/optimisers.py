@@ -74,10 +74,9 @@ def bayesian(size: int, settings: Tuning, rng: Generator) -> Optimiser:
     for _ in range(settings.iterations):
         points, scores = np.concatenate([points, batch]), np.concatenate([scores, (yield batch)])
         kernel = ConstantKernel() * Matern(2.0, (0.3, 30), nu=2.5) + WhiteKernel(0.01)
+        process = GaussianProcessRegressor(kernel, normalize_y=True)
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-            process = GaussianProcessRegressor(kernel, normalize_y=True).fit(
-                points, np.log(scores + 1e-12)
-            )
+            process.fit(points, np.log(scores + 1e-12))
         near = points[scores.argmin()] + rng.normal(0, 0.3, (200, size))
         pool = np.concatenate([rng.uniform(-1, 1, (200, size)), near.clip(-1, 1)])
         draws, chosen = process.sample_y(pool, len(batch), int(rng.integers(2**31))), list[int]()

@@ -9,6 +9,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from luciola.surrogates.baselines.base import Baseline
+from luciola.surrogates.graph import Graph, Spec
+
 _NOBLE_GASES = (0, 2, 10, 18, 36, 54, 86, 118)
 # Atoms up to which bands are worth their cubic cost, and p orbitals in monovalent metals.
 _MOST_ATOMS, _P_IN_METALS = 100, 20
@@ -81,21 +84,19 @@ def fill(
     return smearing * energy, occupied @ states.mT, weighted @ states.mT
 
 
-class Bands(nn.Module):
-    """The band energy, less the smooth part that the second-moment prior already has."""
+class Bands(Baseline):
+    """A free cluster's band energy, less the smooth part that tight binding already has."""
 
-    electrons: Tensor  # [species]
-    bonds: Tensor
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec, stored=("bonds",))
+        self.size = _COMMON + 3 * len(self.bonds)
+        self.electrons = nn.Buffer(self.bonds.new_tensor([*map(valence, spec["elements"])]))
 
-    def __init__(self, elements: list[int], bonds: Tensor, orbitals: int, charge: float) -> None:
-        super().__init__()
-        self.orbitals, self.charge, self.size = orbitals, charge, _COMMON + 3 * len(elements)
-        self.register_buffer("electrons", bonds.new_tensor([valence(z) for z in elements]))
-        self.register_buffer("bonds", bonds)
-
-    def forward(self, species: Tensor, positions: Tensor, shape: Tensor) -> Tensor:
-        """[structures] energies. `shape` is as the prior's."""
-        count, atoms, orbitals = *positions.shape[:2], self.orbitals
+    def forward(self, graph: Graph, shape: Tensor) -> Tensor:
+        positions, (count, atoms, _) = graph.positions, graph.positions.shape
+        if graph.lattice.periodic:
+            return positions.new_zeros(count)
+        species, orbitals = graph.species[:atoms], self.spec["orbitals"]
         share, hopping, ss, sp, mixing, smearing, shift, p_shift, smooth = shape[:_COMMON]
         level, split, decay = shape[_COMMON:].view(3, -1)
         is_p = (torch.arange(orbitals * atoms, device=species.device) >= atoms).long()
@@ -119,7 +120,7 @@ class Bands(nn.Module):
         lopsided = overlap * levels[:, None] + hops
 
         own = self.electrons[species]
-        electrons = (own.sum() - self.charge).clamp(0, 2 * len(free))
+        electrons = (own.sum() - self.spec["charge"]).clamp(0, 2 * len(free))
         temperature = 0.15 * torch.exp(0.4 * smearing)
         band, density, weighted = fill(
             (lopsided + lopsided.mT) / 2, overlap, electrons, temperature

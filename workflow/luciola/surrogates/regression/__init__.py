@@ -1,0 +1,1 @@
+"""Models of the energy alone, from one fingerprint of the whole cluster."""

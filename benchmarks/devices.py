@@ -9,10 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from luciola.api import driving
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
 from luciola.settings import parse_settings
-from luciola.api import driving
 
 SLAB = {"element": "Cu", "facet": 111, "layers": 3, "supercell": [[5, 0], [0, 5]]}
 CASES = {

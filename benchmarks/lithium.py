@@ -5,7 +5,6 @@ of the relaxations held out. `calls` compares the three ways to search Li20.
 """
 
 import argparse
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,11 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from luciola.campaign.folder import Folder
 from luciola.campaign.ledger import Ledger
 from luciola.campaign.state import Campaign
 from luciola.results.report.accuracy import errors
-from luciola.settings import parse_settings
 from luciola.settings.model import Surrogate
 from luciola.structures.frame import TRAINING, Frame
 from luciola.structures.twins import folds

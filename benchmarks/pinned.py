@@ -7,7 +7,6 @@ of CPU and a search magnifies it, so record them anew before a change on another
 import argparse
 import os
 import sys
-import tempfile
 from itertools import takewhile
 from pathlib import Path
 

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from luciola.campaign.folder import CALLS, PLAN
-from luciola.campaign.state import Campaign
-from luciola.store.frames import write_frames
 from luciola.campaign.plan import Plan
 from luciola.campaign.requests import Request
+from luciola.campaign.state import Campaign
+from luciola.store.frames import write_frames
 from luciola.structures.frame import Frame
 from timing import measured
 

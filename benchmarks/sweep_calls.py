@@ -7,9 +7,7 @@ from pathlib import Path
 
 import luciola
 from luciola.campaign.ledger import Ledger
-from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
-from luciola.settings import parse_settings
 
 TOLERANCE = 0.05  # eV
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from exact import Exact
+from luciola.api import Runner, driving
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
 from luciola.search.population import relax_population
@@ -24,7 +25,6 @@ from luciola.settings import parse_settings
 from luciola.store.frames import write_frames
 from luciola.structures.frame import Frame
 from luciola.structures.identity import Catalogue
-from luciola.api import Runner, driving
 from problems import EMT, PROBLEMS, RUNS, TOLERANCE, XTB, Problem
 
 COLUMNS = ("problem", "variant", "batch", "seed", "calls", "rounds", "excess", "matched")

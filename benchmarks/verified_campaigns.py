@@ -1,24 +1,21 @@
 """Default campaigns whose answers `verified_answers.py` then judges.
 
-Each keeps its folder, and one that has its results is not run again. GPAW's systems need `gpaw` on the PATH.
+Each keeps its folder, and one that has its results is not run again.
+GPAW's systems need `gpaw` on the PATH.
 """
 
 import argparse
+import json
 import multiprocessing
 import os
-import json
 import subprocess
-from contextlib import suppress
-import luciola
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from luciola.campaign.folder import RESULTS, Folder
-from luciola.campaign.state import Campaign
-from luciola.results.publishing import report
-from luciola.settings import parse_settings
+import luciola
 from problems import EMT, HERE, XTB
 
 GPAW = {"calculator": "gpaw", "options": {"h": 0.25, "box": 16, "spin_polarised": False}}

@@ -6,7 +6,6 @@ dependencies:
   - pip
   - pip:
       - ase>=3.30
-      - e3nn>=0.6
       - h5py>=3.16
       - lightgbm>=4.7
       - matplotlib>=3.11

@@ -16,8 +16,8 @@ from luciola.search.protocol import representatives, until_frozen
 from luciola.search.trail import ancestry
 from luciola.settings.model import Search, Surrogate
 from luciola.structures.identity import Catalogue
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model
+from luciola.surrogates.networks import describe, make_network
 
 COPPER, OXIDE = cluster_of("Cu13"), cluster_of("Cu2O", EIGHT)
 PLAIN, HOPPING = {"extra_moves": False}, {"algorithm": "basin_hopping"}
@@ -25,8 +25,8 @@ PLAIN, HOPPING = {"extra_moves": False}, {"algorithm": "basin_hopping"}
 
 @cache
 def model_of(cluster):
-    blank = GNN(describe(cluster, Surrogate(bands=False)))  # EMT has none
-    return fit(blank, labels_of(cluster, 6, 0), Surrogate(), np.random.default_rng(0))
+    blank = make_network(describe(cluster, Surrogate(bands=False)))  # EMT has none
+    return fit_model(blank, labels_of(cluster, 6, 0), Surrogate(), np.random.default_rng(0))
 
 
 def searcher_of(cluster=COPPER, **settings):

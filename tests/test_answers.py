@@ -6,11 +6,10 @@ from ase.calculators.emt import EMT
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from helpers import campaign_in, small_config
+from helpers import all_calls, campaign_in, small_config
 from luciola.campaign import budget
 from luciola.campaign.ledger import Ledger
 from luciola.cli import main
-from helpers import all_calls
 from luciola.results.progress import status
 from luciola.structures.frame import CHECK, PROBE, VERIFY
 from running import command, finished, order, rows_of, run, summary_of

@@ -5,17 +5,17 @@ import pytest
 import torch
 from ase.cluster import Icosahedron
 from hypothesis import given
+from luciola.surrogates.gnn.bands import fill, overlaps, valence
 from scipy.linalg import eigvalsh
 
 from helpers import cluster_of, seeds
 from luciola.settings.model import Surrogate
 from luciola.structures.generation import initial_structures
-from luciola.surrogates.gnn.bands import fill, overlaps, valence
-from luciola.surrogates.gnn.model import GNN, describe
+from luciola.surrogates.networks import describe, make_network
 
 
 def blank(formula, charge=0):
-    return GNN(describe(cluster_of(formula), Surrogate(), charge=charge))
+    return make_network(describe(cluster_of(formula), Surrogate(), charge=charge))
 
 
 def test_valences_follow_the_periodic_table():

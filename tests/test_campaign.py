@@ -1,6 +1,5 @@
 """The loop's logic, through the step functions in one process."""
 
-import json
 from dataclasses import replace
 
 import ase.io
@@ -12,15 +11,13 @@ from hypothesis import strategies as st
 
 from helpers import calls_begun, campaign_in, emt_label, small_config
 from luciola.campaign import budget as shares
+from luciola.campaign.folder import JOB
 from luciola.campaign.ledger import Ledger
+from luciola.campaign.plan import Decision
+from luciola.campaign.steps.label import label
 from luciola.campaign.stopping import is_finished, outlook
 from luciola.campaign.strategies import default
-from luciola.campaign.folder import JOB
-from luciola.campaign.steps.label import label
-from luciola.campaign.plan import Decision
-from helpers import all_calls
 from luciola.results.progress import failure_message, status
-from luciola.results.publishing import report
 from luciola.structures.frame import Frame
 from running import finished, rounds
 from test_verification import saddle, softest

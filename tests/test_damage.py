@@ -9,20 +9,18 @@ import time
 import numpy as np
 import pytest
 
-from helpers import calls_begun, campaign_in, contents, released, small_config
-from luciola.checks import check
+from helpers import all_calls, calls_begun, campaign_in, contents, released, small_config
 from luciola.campaign.folder import Folder
-from luciola.campaign.steps.label import label
 from luciola.campaign.state import Campaign
+from luciola.campaign.steps.label import label
+from luciola.checks import check
 from luciola.cli import main
 from luciola.errors import LuciolaError
-from helpers import all_calls
 from luciola.settings import load_settings
 from luciola.store import lease
 from luciola.store.frames import read_frames
 from luciola.store.hdf5 import kind_of
-from running import rounds
-from running import command, killed_afterwards, order, resume, run, summary_of, wait_for
+from running import command, killed_afterwards, order, resume, rounds, run, summary_of, wait_for
 
 
 def matches(folder, patterns):

@@ -11,17 +11,18 @@ from ase.cluster import Icosahedron
 from matplotlib.image import imread
 
 from helpers import ROOT, campaign_in, cluster_of, emt_label, emt_relaxed, labels_of, small_config
-from luciola.campaign import learning
-from luciola.checks import check
 from luciola.campaign.steps.collect import collect
 from luciola.campaign.steps.label import label
 from luciola.campaign.steps.seed import seed
+from luciola.checks import check
 from luciola.errors import LuciolaError
 from luciola.search.swarm import Swarm, lattice_starts
 from luciola.settings import load_settings
 from luciola.settings.model import Search
 from luciola.store.extxyz import write_extxyz
 from luciola.structures.frame import ATOM
+from luciola.surrogates import models
+from luciola.surrogates.bayesian.network import BayesianNetwork
 from luciola.targets.base import Run
 from running import command, finished, run, summary_of
 from vasp_site import vasp_config
@@ -39,8 +40,8 @@ def trainings(monkeypatch):
 
         return watched
 
-    for name in ("fit", "fit_model"):
-        monkeypatch.setattr(learning, name, watch(getattr(learning, name)))
+    for owner, name in ((BayesianNetwork, "fit"), (models, "fit_energy_model")):
+        monkeypatch.setattr(owner, name, watch(getattr(owner, name)))
     return seen
 
 

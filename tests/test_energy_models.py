@@ -11,13 +11,14 @@ from luciola.settings.model import Surrogate
 from luciola.settings.regression import Topology, Tuning
 from luciola.structures.generation import initial_structures
 from luciola.structures.twins import folds, hold_out, twin_groups
-from luciola.surrogates import checkpoint, tuning
-from luciola.surrogates.boosting import Trees
-from luciola.surrogates.coulomb import eigenvalues
+from luciola.surrogates import checkpoint
 from luciola.surrogates.models import fit_model, load_model, predict
-from luciola.surrogates.optimisers import OPTIMISERS, convergence_factor, tent_sequence
-from luciola.surrogates.perceptron import Perceptron
-from luciola.surrogates.topology import barcodes, fingerprint
+from luciola.surrogates.regression import tuning
+from luciola.surrogates.regression.boosting import Trees
+from luciola.surrogates.regression.coulomb import eigenvalues
+from luciola.surrogates.regression.optimisers import OPTIMISERS, convergence_factor, tent_sequence
+from luciola.surrogates.regression.perceptron import Perceptron
+from luciola.surrogates.regression.topology import barcodes, fingerprint
 
 ALLOY = cluster_of("Cu4Ag4")
 SQUARE = np.array([[0, 0, 0], [3, 0, 0], [3, 3, 0], [0, 3, 0.0]])

@@ -13,20 +13,22 @@ from luciola.search import relaxation
 from luciola.settings.model import Surrogate
 from luciola.structures.generation import initial_structures
 from luciola.surrogates.gnn import graph, observations, training
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model, load_model
+from luciola.surrogates.networks import describe, make_network
 
 ALLOY = cluster_of("Cu4Ag4")
 
 
 def untrained(cluster=ALLOY, **settings):
-    return GNN(describe(cluster, Surrogate(**settings)))
+    return make_network(describe(cluster, Surrogate(**settings)))
 
 
 @cache
 def trained(**settings):
     brief = Surrogate(body_steps=20)
-    return fit(untrained(**settings), labels_of(ALLOY, 12, 0), brief, np.random.default_rng(0))
+    return fit_model(
+        untrained(**settings), labels_of(ALLOY, 12, 0), brief, np.random.default_rng(0)
+    )
 
 
 def predict(model, positions, numbers=ALLOY.numbers):
@@ -116,7 +118,7 @@ def test_a_label_lowers_the_uncertainty_around_it(rng):
     labels = [*labels_of(ALLOY, 12, 0), emt_label(ALLOY.numbers, positions)]
     before, after = (
         model.assess(ALLOY.numbers, positions[None])["uncertainties"]
-        for model in (trained(), fit(trained(), labels, Surrogate(), rng))
+        for model in (trained(), fit_model(trained(), labels, Surrogate(), rng))
     )
     assert after < 0.6 * before
 
@@ -134,7 +136,7 @@ def test_the_energy_rises_steeply_where_atoms_are_closer_than_in_any_label():
 
 def test_huge_total_energies_cost_no_precision_in_the_fast_copy(rng):
     labels = [replace(f, energy=f.energy - 2e6) for f in labels_of(ALLOY, 12, 0)]
-    model, batch = fit(untrained(), labels, Surrogate(), rng), [f.positions for f in labels]
+    model, batch = fit_model(untrained(), labels, Surrogate(), rng), [f.positions for f in labels]
     assert predict(model.fast(), batch)[0] == pytest.approx(predict(model, batch)[0], abs=2e-3)
     assert np.abs(errors(model, labels)[0]).max() < 0.1
 
@@ -143,7 +145,7 @@ def test_mixed_sizes_and_labels_without_forces_train_one_model(rng, monkeypatch)
     monkeypatch.setattr(observations, "_ATOM_ROWS", 2000)  # forces along a few directions only
     labels = labels_of(cluster_of("Cu3Ag3"), 10, 0) + labels_of(cluster_of("Cu6Ag4"), 10, 0)
     labels += [replace(f, forces=None) for f in labels_of(cluster_of("Cu2Ag5"), 10, 0)]
-    model = fit(untrained(), labels, Surrogate(), rng)
+    model = fit_model(untrained(), labels, Surrogate(), rng)
     assert np.abs(errors(model, labels_of(ALLOY, 10, 1))[0]).mean() < 0.2
 
 
@@ -157,7 +159,7 @@ def test_a_saved_model_loads_without_unpickling(network, tmp_path, monkeypatch, 
         (torch, "load"),
     ]:
         monkeypatch.setattr(module, name, None)
-    loaded, batch = GNN.load(tmp_path / "model.h5", "cpu"), initial_structures(ALLOY, 2, rng)
+    loaded, batch = load_model(tmp_path / "model.h5", "cpu"), initial_structures(ALLOY, 2, rng)
     for name, value in trained(**network).assess(ALLOY.numbers, batch).items():
         assert loaded.assess(ALLOY.numbers, batch)[name] == pytest.approx(value, abs=1e-9)
 
@@ -169,8 +171,8 @@ def test_an_unknown_element_is_named():
 
 def test_the_body_trains_by_itself_once_labels_suffice(rng):
     labels = labels_of(ALLOY, 24, 2)
-    assert fit(trained(), labels, Surrogate(train_body_from=25), rng).body_trained_on == 0
-    model = fit(trained(), labels, Surrogate(train_body_from=24, body_steps=20), rng)
+    assert fit_model(trained(), labels, Surrogate(train_body_from=25), rng).body_trained_on == 0
+    model = fit_model(trained(), labels, Surrogate(train_body_from=24, body_steps=20), rng)
     assert model.body_trained_on == 24
     assert errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05
 
@@ -187,5 +189,5 @@ def test_a_step_of_a_relaxation_reads_nothing_back_from_the_device(network):
 
 def test_the_prior_is_fitted_to_a_sample_of_many_labels(rng, monkeypatch):
     monkeypatch.setattr(training, "_PRIOR_ATOMS", 50)
-    model = fit(untrained(), labels_of(ALLOY, 24, 2), Surrogate(), rng)
+    model = fit_model(untrained(), labels_of(ALLOY, 24, 2), Surrogate(), rng)
     assert model.prior.shape.any() and errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05

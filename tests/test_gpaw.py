@@ -12,9 +12,8 @@ import numpy as np
 import pytest
 from ase.build import bcc100
 
-from helpers import campaign_in
+from helpers import campaign_in, first_structures
 from luciola.campaign import references
-from helpers import first_structures
 from luciola.parallel import LAUNCHER
 from luciola.structures.frame import Frame
 from luciola.targets.base import Run

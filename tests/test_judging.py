@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from helpers import EIGHT, cluster_of, emt_label, labels_of, seeds
 from luciola.settings.model import Surrogate
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.surprise import surprises
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model
+from luciola.surrogates.networks import describe, make_network
 from luciola.targets.plausibility import judge
 
 errors_of_energy = st.floats(0.2, 50) | st.floats(-50, -0.2)
@@ -86,7 +85,7 @@ def test_the_model_points_at_wrong_energies_that_have_no_neighbour(seed):
     labels, wrong = labels_of(cluster, 18, seed), rng.choice(18, 3, replace=False).tolist()
     for index, error in zip(wrong, (-2, -1, -0.6), strict=True):
         labels[index] = shifted(labels[index], error)
-    model = fit(GNN(describe(cluster, Surrogate())), labels, Surrogate(), rng)
-    errors, outliers = surprises(model, labels, True, 3)
+    model = fit_model(make_network(describe(cluster, Surrogate())), labels, Surrogate(), rng)
+    errors, outliers = model.surprises(labels, True, 3)
     assert set(wrong) <= set(outliers)
     assert errors[wrong] == pytest.approx([-2, -1, -0.6], abs=0.35)

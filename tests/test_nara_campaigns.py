@@ -13,18 +13,18 @@ from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms
 from matplotlib.image import imread
 
-from helpers import EIGHT, ROOT, campaign_in, cluster_of, labels_of, small_config
+from helpers import EIGHT, ROOT, all_calls, campaign_in, cluster_of, labels_of, small_config
+from luciola.campaign.folder import TRAIL
 from luciola.campaign.ledger import Ledger
+from luciola.campaign.plan import Decision
 from luciola.campaign.stopping import has_ended, outlook
 from luciola.checks import check
-from luciola.campaign.folder import TRAIL
-from luciola.campaign.plan import Decision
 from luciola.errors import LuciolaError
 from luciola.settings import load_settings
 from luciola.settings.model import Surrogate
 from luciola.store.hdf5 import read_arrays
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model, load_model
+from luciola.surrogates.networks import describe, make_network
 from running import command, finished, run, summary_of
 from vasp_site import vasp_config
 
@@ -32,8 +32,8 @@ from vasp_site import vasp_config
 @pytest.fixture(scope="module")
 def copper_model(tmp_path_factory):
     path, cluster = tmp_path_factory.mktemp("model") / "copper.h5", cluster_of("Cu9")
-    blank = GNN(describe(cluster, Surrogate()))
-    fit(blank, labels_of(cluster, 8, 0), Surrogate(), np.random.default_rng(0)).save(path)
+    blank = make_network(describe(cluster, Surrogate()))
+    fit_model(blank, labels_of(cluster, 8, 0), Surrogate(), np.random.default_rng(0)).save(path)
     return path
 
 
@@ -140,7 +140,7 @@ def test_with_learning_off_the_model_is_kept_and_no_call_is_random(tmp_path, cop
     assert outlook(few, Decision(), Ledger([])).action == "search"
     _, summary = finished(tmp_path, config | {"search": config["search"] | search})
     assert [row["stage"] for row in summary["progress"]][:1] == ["search"]
-    given, kept = (GNN.load(path) for path in (copper_model, tmp_path / "results/model.h5"))
+    given, kept = (load_model(path) for path in (copper_model, tmp_path / "results/model.h5"))
     assert given.weights.equal(kept.weights) and summary["best_converged"]
     with pytest.raises(LuciolaError, match=r"copper\.h5 was not trained on Ag"):
         check(campaign_in(tmp_path / "other", config | {"system": {"formula": "Cu3Ag3"}}))

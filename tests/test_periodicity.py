@@ -19,8 +19,8 @@ from luciola.structures.conditioning import condition, overlapping
 from luciola.structures.generation import initial_structures, varied_start
 from luciola.structures.identity import Catalogue
 from luciola.structures.lattice import Lattice
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model
+from luciola.surrogates.networks import describe, make_network
 
 SLABS = {
     "eight": ("Cu6O4", EIGHT),
@@ -41,8 +41,11 @@ def surface(name):
 @cache
 def model_of(network):
     cluster, brief = surface("eight"), Surrogate(network=network, body_steps=10)
-    return fit(
-        GNN(describe(cluster, brief)), labels_of(cluster, 3, 0), brief, np.random.default_rng(0)
+    return fit_model(
+        make_network(describe(cluster, brief)),
+        labels_of(cluster, 3, 0),
+        brief,
+        np.random.default_rng(0),
     )
 
 
@@ -175,7 +178,7 @@ def test_fcc_and_hcp_sites_are_different_isomers():
 def test_neighbours_are_ases_even_in_a_cell_smaller_than_the_cutoff(name, seed):
     cluster, rng = surface(name), np.random.default_rng(seed)
     positions = initial_structures(cluster, 1, rng)[0]
-    model = GNN(describe(cluster, Surrogate(network="nara", channels=1, cutoff=6.3)))
+    model = make_network(describe(cluster, Surrogate(network="nara", channels=1, cutoff=6.3)))
     lengths = model.graph(cluster.numbers, model.tensor(positions[None]), cluster.lattice).lengths
     expected = neighbor_list("d", cluster.frame(positions).to_atoms(), 6.3)
     assert np.sort(lengths[lengths < 6.3].numpy()) == pytest.approx(np.sort(expected))

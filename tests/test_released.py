@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 import luciola
-from helpers import contents, released
+from helpers import all_calls, contents, released
 from luciola.campaign.state import Campaign
 from luciola.cli import main
-from helpers import all_calls
 from luciola.store import frames
 from luciola.store.hdf5 import kind_of, read_arrays
 from luciola.store.readers.dataset import read_dataset

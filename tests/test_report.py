@@ -21,8 +21,7 @@ from luciola.results.report.methods import Methods
 from luciola.results.tables import Table
 from luciola.structures.description import is_planar, point_group
 from luciola.structures.spaces import space_of
-from running import rounds
-from running import command, run
+from running import command, rounds, run
 from vasp_site import vasp_config
 
 TITLE = '=1+1 <script>alert(1)</script> "$(touch x)" \'{{ 7 * 7 }} $x^$'

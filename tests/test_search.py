@@ -7,7 +7,10 @@ from ase.cluster import Icosahedron
 
 from exact import Exact
 from helpers import campaign_in, cluster_of, disguise, emt_label, emt_relaxed, small_config
-from luciola.campaign import policy
+from luciola.campaign.ledger import Ledger
+from luciola.campaign.plan import Decision
+from luciola.campaign.strategies import strategy_for
+from luciola.campaign.strategies.base import Turn
 from luciola.search.firefly import Firefly, Scouts, attraction, partners
 from luciola.search.population import TIGHT, relax_batch
 from luciola.search.relaxation import relax
@@ -16,8 +19,8 @@ from luciola.settings.model import Search, Surrogate
 from luciola.structures.frame import Frame
 from luciola.structures.generation import initial_structures
 from luciola.structures.identity import SAME_GEOMETRY, Catalogue, distinct
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model
+from luciola.surrogates.networks import describe, make_network
 
 COPPER = cluster_of("Cu13")
 
@@ -39,8 +42,8 @@ def starts():
 @pytest.fixture(scope="module")
 def model(starts):
     labels = [emt_label(COPPER.numbers, positions) for positions in starts]
-    blank = GNN(describe(COPPER, Surrogate()))
-    return fit(blank, labels, Surrogate(), np.random.default_rng(0))
+    blank = make_network(describe(COPPER, Surrogate()))
+    return fit_model(blank, labels, Surrogate(), np.random.default_rng(0))
 
 
 def test_batched_relaxation_reaches_the_minima_of_ases_optimiser(starts):
@@ -102,10 +105,12 @@ def test_a_stalled_search_scouts_every_other_round_for_what_has_no_label(tmp_pat
     known = Labelled(cluster, calls)
     others = Scouts(*flock, labelled=known).init([], rng)
     assert len(others) and not any(map(known.like, others.positions))
-    kappas = [
-        policy.exploration(settings, i, c) for i, c in ((4, calls), (5, calls), (4, calls[1:]))
-    ]
-    assert kappas == [3, 1.5, 1.5]
+    strategy = strategy_for(*campaign.problems(), campaign.givens)
+    turns = (
+        Turn(i, Decision(), Ledger(c), [], None, {})
+        for i, c in ((4, calls), (5, calls), (4, calls[1:]))
+    )
+    assert [*map(strategy.is_scouting, turns)] == [True, False, False]
 
 
 def test_the_attraction_is_the_papers():

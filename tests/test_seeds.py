@@ -8,8 +8,8 @@ from ase.cluster import Icosahedron
 
 from field_cases import text_of
 from helpers import campaign_in, small_config
-from luciola.checks import check
 from luciola.campaign.folder import TRAIL
+from luciola.checks import check
 from luciola.errors import LuciolaError
 from luciola.store.hdf5 import read_arrays
 from luciola.structures.generation import initial_structures

@@ -1,9 +1,9 @@
 import pytest
 
 from helpers import ROOT, campaign_in, cluster_of, labels_of
-from luciola.checks import check
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
+from luciola.checks import check
 from luciola.cli import main
 from luciola.errors import LuciolaError
 from luciola.settings import load_settings, parse_settings

@@ -18,17 +18,17 @@ from helpers import calls_begun, campaign_in, cluster_of, seeds, small_config
 from luciola.campaign import references
 from luciola.campaign.folder import CALLS, PLAN
 from luciola.campaign.ledger import Ledger
-from luciola.store.frames import write_frames
-from luciola.checks import check
 from luciola.campaign.steps.collect import collect
 from luciola.campaign.steps.label import label
 from luciola.campaign.steps.seed import seed
+from luciola.checks import check
 from luciola.errors import LuciolaError
 from luciola.results.stability import Stability
 from luciola.results.trends import sweep_figures
 from luciola.search.starts import starts_from
 from luciola.settings import parse_settings
 from luciola.settings.system import System
+from luciola.store.frames import write_frames
 from luciola.structures.generation import initial_structures
 from luciola.targets.base import Run
 from running import command, finished, killed_afterwards, order, rows_of, run, summary_of, wait_for

@@ -4,9 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from helpers import campaign_in
+from helpers import campaign_in, first_structures
 from luciola.checks import check
-from helpers import first_structures
 from luciola.errors import LuciolaError
 from luciola.structures.frame import Frame
 from luciola.targets.base import Run

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import EIGHT, campaign_in, contents, released
-from luciola.checks import check
-from luciola.campaign.steps.label import label
 from luciola.campaign.physics import changed_physics
-from luciola.campaign.steps.seed import seed
 from luciola.campaign.state import Campaign
+from luciola.campaign.steps.label import label
+from luciola.campaign.steps.seed import seed
+from luciola.checks import check
 from luciola.cli import main
 from luciola.errors import LuciolaError
 from luciola.settings.secrets import concealed, redacted

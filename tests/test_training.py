@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from luciola.surrogates.gnn.descent import Schedule, descend
 from scipy.stats import spearmanr
 
 from helpers import cluster_of, labels_of
@@ -15,11 +16,10 @@ from luciola.settings.model import Surrogate
 from luciola.structures.frame import Frame
 from luciola.surrogates import checkpoint
 from luciola.surrogates.gnn import training
-from luciola.surrogates.gnn.descent import Schedule, descend
 from luciola.surrogates.gnn.loss_head import LossHead, margin_ranking_loss
-from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.observations import group_frames
 from luciola.surrogates.gnn.training import fit, split, target_loss
+from luciola.surrogates.networks import describe, make_network
 
 ALLOY = cluster_of("Cu4Ag4")
 
@@ -27,7 +27,7 @@ ALLOY = cluster_of("Cu4Ag4")
 def nara(steps, start=None, path=None, **changes):
     options = {"network": "nara", "uncertainty": "learning_loss", "channels": 8} | changes
     settings = Surrogate(body_steps=steps, **options)
-    start = start or GNN(describe(ALLOY, settings))
+    start = start or make_network(describe(ALLOY, settings))
     return fit(start, labels_of(ALLOY, 30, 0), settings, np.random.default_rng(0), path)
 
 
@@ -56,7 +56,7 @@ def test_later_labels_move_no_earlier_one_across_the_split():
 
 
 def test_the_papers_network_has_its_size_and_learns():
-    model = GNN(describe(ALLOY, Surrogate(network="nara")))
+    model = make_network(describe(ALLOY, Surrogate(network="nara")))
     assert (model.body.sizes, model.body.cutoff) == ([32, 32, 32], 5)
     assert [tuple(w.shape) for w in model.body.blocks[0].radial] == [(8, 64), (64, 64)]
     unseen = labels_of(ALLOY, 10, 1)

@@ -1,13 +1,13 @@
 """Data and models from elsewhere obey the campaign's substrate, charge and size."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
 from helpers import EIGHT, campaign_in, cluster_of, labels_of, small_config
-from luciola.campaign.learning import _gnn_start
+from luciola.campaign.transfer import starting_network
 from luciola.search.starts import starts_from
 from luciola.settings.model import Surrogate
 from luciola.store.extxyz import write_extxyz
@@ -38,14 +38,16 @@ def start_of(folder, system):
     small_model().save(folder / "given.h5")
     config = small_config(folder, surrogate={"file": "given.h5"}) | {"system": system}
     campaign = campaign_in(folder, config)
-    return campaign.space, _gnn_start(campaign, 0, None, small_model(), [])
+    space, settings, rng = campaign.space, campaign.settings, partial(campaign.rng, 0)
+    surrogate, charge = settings.surrogate, settings.system.charge
+    return space, starting_network(space, surrogate, charge, None, small_model(), [], rng)
 
 
 def test_a_given_model_takes_the_campaigns_charge(tmp_path):
     _, start = start_of(tmp_path, {"formula": "Cu6", "charge": -1})
-    assert (start.spec["charge"], start.prior.bands.charge) == (-1, -1)
+    assert (start.spec["charge"], start.baseline.bands.spec["charge"]) == (-1, -1)
     assert start.source_weights.equal(small_model().weights)
-    assert small_model().prior.bands.charge == 0
+    assert small_model().baseline.bands.spec["charge"] == 0
 
 
 def test_a_given_model_takes_the_campaigns_shape_and_keeps_its_knowledge(tmp_path):

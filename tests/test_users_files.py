@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from helpers import campaign_in, cluster_of, contents, labels_of, released, small_config
 from luciola.campaign import driver
-from luciola.checks import check
 from luciola.campaign.steps.seed import seed
+from luciola.checks import check
 from luciola.cli import main
 from luciola.errors import LuciolaError
 from luciola.store.extxyz import write_extxyz

@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 from pymatgen.io.vasp.inputs import Incar, Kpoints, Poscar
 
-from helpers import campaign_in, emt_label
+from helpers import campaign_in, emt_label, first_structures
 from luciola.campaign import journal
-from luciola.checks import check
 from luciola.campaign.folder import JOB, PLAN
 from luciola.campaign.steps.collect import collect
 from luciola.campaign.steps.label import label
-from helpers import first_structures
 from luciola.campaign.steps.seed import seed
+from luciola.checks import check
 from luciola.errors import LuciolaError
 from luciola.store.frames import read_frames
 from luciola.structures.frame import Frame

@@ -7,9 +7,8 @@ import ase.io
 import numpy as np
 import pytest
 
-from helpers import ROOT, campaign_in
+from helpers import ROOT, campaign_in, first_structures
 from luciola.campaign import references
-from helpers import first_structures
 from luciola.errors import LuciolaError
 from luciola.structures.frame import BULK
 from luciola.targets.base import Run

@@ -13,7 +13,12 @@ from running import rounds, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has it")
 STEP = [sys.executable, ROOT / "scripts/step.py"]
-CONTROLLER = "import os; from luciola.launcher import warm; warm.start(); print(os.environ[warm.ADDRESS], flush=True); input()"
+CONTROLLER = """import os
+from luciola.launcher import warm
+warm.start()
+print(os.environ[warm.ADDRESS], flush=True)
+input()
+"""
 
 
 def alive(process):

@@ -14,22 +14,24 @@ from helpers import campaign_in, cluster_of, formulas, labels_of, seeds, small_c
 from luciola.campaign.folder import MODEL
 from luciola.campaign.steps.collect import collect
 from luciola.campaign.steps.label import label
-from luciola.campaign.steps.train import train
 from luciola.campaign.steps.seed import seed
+from luciola.campaign.steps.train import train
 from luciola.search.starts import starts_from
 from luciola.settings.model import Surrogate
 from luciola.store.extxyz import write_extxyz
 from luciola.structures.frame import Frame
 from luciola.structures.generation import initial_structures
 from luciola.structures.moves import resized
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates.models import fit_model, load_model
+from luciola.surrogates.networks import describe, make_network
 
 ALLOY, SETTINGS = cluster_of("Cu4Ag4"), Surrogate()
 
 
 def fitted(labels, start=None, settings=SETTINGS):
-    return fit(start or GNN(describe(ALLOY, settings)), labels, settings, np.random.default_rng(0))
+    return fit_model(
+        start or make_network(describe(ALLOY, settings)), labels, settings, np.random.default_rng(0)
+    )
 
 
 def roughly_right(frame):
@@ -67,7 +69,7 @@ def test_a_wrong_source_is_soon_overruled():
 def test_a_source_survives_saving_and_is_dropped_once_the_body_trains(tmp_path):
     labels = labels_of(ALLOY, 12, 0)
     fitted(labels[:2], source(roughly_right)).save(tmp_path / "model.h5")
-    loaded = GNN.load(tmp_path / "model.h5")
+    loaded = load_model(tmp_path / "model.h5")
     assert loaded.source_key == "key" and loaded.source_weights.equal(source(roughly_right).weights)
     grown = fitted(labels, loaded, Surrogate(train_body_from=12, body_steps=5))
     assert not len(grown.source_weights) and force_error(grown) < 0.05
@@ -88,7 +90,7 @@ def test_a_campaign_takes_up_a_source_beside_its_first_labels(tmp_path, kind):
     errors = []
     for settings in (config, config | warm):
         train(campaign_in(tmp_path, settings), 0)
-        errors.append(force_error(GNN.load(campaign.folder.path(MODEL, 0))))
+        errors.append(force_error(load_model(campaign.folder.path(MODEL, 0))))
     assert errors[1] < 0.5 * errors[0]
 
 

@@ -15,10 +15,8 @@ import pytest
 import luciola
 from helpers import ROOT, calls_begun, campaign_in, small_config
 from luciola.campaign.state import Campaign
-from luciola.results.publishing import report
-from running import rounds
 from round_cost import lengthen
-from running import command, killed_afterwards, order, run, summary_of, wait_for
+from running import command, killed_afterwards, order, rounds, run, summary_of, wait_for
 
 
 def labels(folder):
@@ -179,7 +177,7 @@ def test_the_graph_of_jobs_holds_one_round_however_many_came_before(tmp_path):
 
 
 def test_only_train_and_search_import_torch():
-    steps = "seed label collect select report".split()
+    steps = ["seed", "label", "collect", "select", "report"]
     code = "import sys, luciola.cli, luciola.launcher.trial, luciola.launcher.graph\n"
     code += f"[*map(luciola.launcher.entry.step_named, {steps})]\n"
     code += "print({'torch', 'snakemake'} & set(sys.modules))"

@@ -18,8 +18,8 @@ from luciola.store.hdf5 import read_arrays
 from luciola.store.theory import changes
 from luciola.structures.generation import initial_structures
 from luciola.studies.validation import sorted_out
-from luciola.surrogates import topology
 from luciola.surrogates.models import model_kind, require_label_count
+from luciola.surrogates.regression import topology
 
 _MAX_SWARM_ATOMS = 1_000_000
 

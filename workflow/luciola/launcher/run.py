@@ -155,7 +155,7 @@ class Launch:
             while (lease or not running) and folder.path(CALLS, self._rounds_shown).exists():
                 self._rounds_shown += 1
             if self._rounds_shown > first:
-                rounds = summarise_rounds(folder.calls(self._rounds_shown - 1))
+                rounds = summarise_rounds(self.campaign.ledger(self._rounds_shown - 1).calls)
                 rows = [HEADINGS] * (first == 0) + [r.cells() for r in rounds if r.round >= first]
                 print("".join(text_row(row) + "\n" for row in rows), end="", flush=True)
 

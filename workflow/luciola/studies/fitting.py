@@ -30,7 +30,8 @@ from luciola.store.theory import first_conflict
 from luciola.structures.boxes import unboxed
 from luciola.structures.frame import Array, Frame
 from luciola.structures.twins import hold_out
-from luciola.surrogates import models, topology
+from luciola.surrogates import models
+from luciola.surrogates.regression import topology
 
 _HELD_OUT = 0.2
 _LONGEST_BAR = 1000  # Å

@@ -16,9 +16,9 @@ from luciola.store.hdf5 import read_arrays, write_arrays
 from luciola.structures.description import point_group
 from luciola.structures.frame import Array, Frame
 from luciola.structures.twins import folds, twin_groups
-from luciola.surrogates.coulomb import eigenvalues
-from luciola.surrogates.energy_model import TUNE_FROM, EnergyModel
 from luciola.surrogates.models import fit_model
+from luciola.surrogates.regression.coulomb import eigenvalues
+from luciola.surrogates.regression.energy_model import TUNE_FROM, EnergyModel
 
 _PLAIN = {"tent_map": False, "cosine_factor": False, "inertia_weight": False}
 _TUNERS: dict[str, dict[str, Any]] = {

@@ -1,4 +1,4 @@
-"""The extended Hückel term of the prior."""
+"""The extended Hückel baseline."""
 
 import numpy as np
 import pytest
@@ -10,12 +10,12 @@ from scipy.linalg import eigvalsh
 from helpers import cluster_of, seeds
 from luciola.settings.model import Surrogate
 from luciola.structures.generation import initial_structures
-from luciola.surrogates.gnn.bands import fill, overlaps, valence
-from luciola.surrogates.gnn.model import GNN, describe
+from luciola.surrogates.baselines.bands import fill, overlaps, valence
+from luciola.surrogates.networks import describe, make_network
 
 
 def blank(formula, charge=0):
-    return GNN(describe(cluster_of(formula), Surrogate(), charge=charge))
+    return make_network(describe(cluster_of(formula), Surrogate(), charge=charge))
 
 
 def test_valences_follow_the_periodic_table():
@@ -62,8 +62,8 @@ def test_a_shell_closes_at_eight_electrons(rng):
     positions, energies = initial_structures(cluster_of("Na8"), 4, rng)[:1], []
     for charge in (2, 1, 0, -1, -2):
         model = blank("Na8", charge)
-        bands, shape = model.prior.bands, model.prior.shape[model.prior.local :]
-        energies.append(float(bands(torch.zeros(8, dtype=int), model.tensor(positions), shape)))
+        bands, graph = model.baseline.bands, model.graph(np.full(8, 11), model.tensor(positions))
+        energies.append(float(bands(graph, model.baseline.shape[-bands.size :])))
     assert np.diff(energies, 2).argmax() == 1
 
 

@@ -8,9 +8,8 @@ from helpers import EIGHT, campaign_in, cluster_of, emt_label, labels_of, small_
 from luciola import Calculator
 from luciola.search.population import TIGHT, hessian, relax_population
 from luciola.settings.model import Surrogate
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
-from luciola.surrogates.models import load_model
+from luciola.surrogates.models import fit_model, load_model
+from luciola.surrogates.networks import describe, make_network
 from plain_loop import rounds
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -21,8 +20,8 @@ SYSTEMS = [("Cu4Ag4", None), ("Cu3", EIGHT), ("Cu140", None)]
 
 def fitted(cluster, device, count=8, **settings):
     settings = Surrogate(**settings)
-    model = GNN(describe(cluster, settings)).to(device)
-    return fit(model, labels_of(cluster, count, 0), settings, np.random.default_rng(0))
+    model = make_network(describe(cluster, settings)).to(device)
+    return fit_model(model, labels_of(cluster, count, 0), settings, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("system", SYSTEMS, ids=lambda system: system[0])

@@ -11,13 +11,14 @@ from luciola.settings.model import Surrogate
 from luciola.settings.regression import Topology, Tuning
 from luciola.structures.generation import initial_structures
 from luciola.structures.twins import folds, hold_out, twin_groups
-from luciola.surrogates import checkpoint, tuning
-from luciola.surrogates.boosting import Trees
-from luciola.surrogates.coulomb import eigenvalues
+from luciola.surrogates import checkpoint
 from luciola.surrogates.models import fit_model, load_model, predict
-from luciola.surrogates.optimisers import OPTIMISERS, convergence_factor, tent_sequence
-from luciola.surrogates.perceptron import Perceptron
-from luciola.surrogates.topology import barcodes, fingerprint
+from luciola.surrogates.regression import tuning
+from luciola.surrogates.regression.boosting import Trees
+from luciola.surrogates.regression.coulomb import eigenvalues
+from luciola.surrogates.regression.optimisers import OPTIMISERS, convergence_factor, tent_sequence
+from luciola.surrogates.regression.perceptron import Perceptron
+from luciola.surrogates.regression.topology import barcodes, fingerprint
 
 ALLOY = cluster_of("Cu4Ag4")
 SQUARE = np.array([[0, 0, 0], [3, 0, 0], [3, 3, 0], [0, 3, 0.0]])
@@ -117,7 +118,8 @@ def test_a_killed_network_training_resumes(tmp_path, monkeypatch, rng):
     monkeypatch.setattr(checkpoint.Checkpoint, "save_if_due", dies_once)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "training.h5")
-    assert np.array_equal(train(tmp_path / "training.h5"), train()) and len(saves) == 4
+    resumed = train(tmp_path / "training.h5")
+    assert len(saves) == 4 and np.array_equal(resumed, train())
 
 
 def test_shap_values_add_up_to_the_prediction(rng):

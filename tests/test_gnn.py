@@ -5,28 +5,36 @@ from functools import cache, partial
 import numpy as np
 import pytest
 import torch
+from ase.calculators.morse import MorsePotential
 from hypothesis import given
+from torch import nn
 
 from helpers import cluster_of, disguise, emt_label, emt_relaxed, labels_of, seeds
 from luciola.errors import LuciolaError
 from luciola.search import relaxation
 from luciola.settings.model import Surrogate
 from luciola.structures.generation import initial_structures
-from luciola.surrogates.gnn import graph, observations, training
-from luciola.surrogates.gnn.model import GNN, describe
-from luciola.surrogates.gnn.training import fit
+from luciola.surrogates import baselines, graph
+from luciola.surrogates.baselines.base import Baseline
+from luciola.surrogates.bayesian import body
+from luciola.surrogates.bayesian import network as bayesian
+from luciola.surrogates.gnn import observations
+from luciola.surrogates.models import fit_model, load_model
+from luciola.surrogates.networks import describe, make_network
 
 ALLOY = cluster_of("Cu4Ag4")
 
 
 def untrained(cluster=ALLOY, **settings):
-    return GNN(describe(cluster, Surrogate(**settings)))
+    return make_network(describe(cluster, Surrogate(**settings)))
 
 
 @cache
 def trained(**settings):
     brief = Surrogate(body_steps=20)
-    return fit(untrained(**settings), labels_of(ALLOY, 12, 0), brief, np.random.default_rng(0))
+    return fit_model(
+        untrained(**settings), labels_of(ALLOY, 12, 0), brief, np.random.default_rng(0)
+    )
 
 
 def predict(model, positions, numbers=ALLOY.numbers):
@@ -69,7 +77,7 @@ def test_forces_are_the_slope_of_the_energy(network, seed):
 
 @pytest.mark.parametrize("network", [{}, NARA], ids=str)
 def test_nothing_jumps_at_the_cutoff(network):
-    cutoff = float(trained(**network).prior.cutoffs[0, 0])
+    cutoff = float(trained(**network).baseline.cutoffs[0, 0])
     pairs = [[[0, 0, 0], [0, 0, cutoff + gap]] for gap in (-1e-5, 1e-5)]
     energies, forces = predict(trained(**network), pairs, np.array([29, 29]))
     assert abs(energies[0] - energies[1]) < 1e-6 and np.abs(forces[0] - forces[1]).max() < 1e-4
@@ -116,7 +124,7 @@ def test_a_label_lowers_the_uncertainty_around_it(rng):
     labels = [*labels_of(ALLOY, 12, 0), emt_label(ALLOY.numbers, positions)]
     before, after = (
         model.assess(ALLOY.numbers, positions[None])["uncertainties"]
-        for model in (trained(), fit(trained(), labels, Surrogate(), rng))
+        for model in (trained(), fit_model(trained(), labels, Surrogate(), rng))
     )
     assert after < 0.6 * before
 
@@ -134,7 +142,7 @@ def test_the_energy_rises_steeply_where_atoms_are_closer_than_in_any_label():
 
 def test_huge_total_energies_cost_no_precision_in_the_fast_copy(rng):
     labels = [replace(f, energy=f.energy - 2e6) for f in labels_of(ALLOY, 12, 0)]
-    model, batch = fit(untrained(), labels, Surrogate(), rng), [f.positions for f in labels]
+    model, batch = fit_model(untrained(), labels, Surrogate(), rng), [f.positions for f in labels]
     assert predict(model.fast(), batch)[0] == pytest.approx(predict(model, batch)[0], abs=2e-3)
     assert np.abs(errors(model, labels)[0]).max() < 0.1
 
@@ -143,7 +151,7 @@ def test_mixed_sizes_and_labels_without_forces_train_one_model(rng, monkeypatch)
     monkeypatch.setattr(observations, "_ATOM_ROWS", 2000)  # forces along a few directions only
     labels = labels_of(cluster_of("Cu3Ag3"), 10, 0) + labels_of(cluster_of("Cu6Ag4"), 10, 0)
     labels += [replace(f, forces=None) for f in labels_of(cluster_of("Cu2Ag5"), 10, 0)]
-    model = fit(untrained(), labels, Surrogate(), rng)
+    model = fit_model(untrained(), labels, Surrogate(), rng)
     assert np.abs(errors(model, labels_of(ALLOY, 10, 1))[0]).mean() < 0.2
 
 
@@ -157,7 +165,7 @@ def test_a_saved_model_loads_without_unpickling(network, tmp_path, monkeypatch, 
         (torch, "load"),
     ]:
         monkeypatch.setattr(module, name, None)
-    loaded, batch = GNN.load(tmp_path / "model.h5", "cpu"), initial_structures(ALLOY, 2, rng)
+    loaded, batch = load_model(tmp_path / "model.h5", "cpu"), initial_structures(ALLOY, 2, rng)
     for name, value in trained(**network).assess(ALLOY.numbers, batch).items():
         assert loaded.assess(ALLOY.numbers, batch)[name] == pytest.approx(value, abs=1e-9)
 
@@ -169,8 +177,8 @@ def test_an_unknown_element_is_named():
 
 def test_the_body_trains_by_itself_once_labels_suffice(rng):
     labels = labels_of(ALLOY, 24, 2)
-    assert fit(trained(), labels, Surrogate(train_body_from=25), rng).body_trained_on == 0
-    model = fit(trained(), labels, Surrogate(train_body_from=24, body_steps=20), rng)
+    assert fit_model(trained(), labels, Surrogate(train_body_from=25), rng).body_trained_on == 0
+    model = fit_model(trained(), labels, Surrogate(train_body_from=24, body_steps=20), rng)
     assert model.body_trained_on == 24
     assert errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05
 
@@ -185,7 +193,91 @@ def test_a_step_of_a_relaxation_reads_nothing_back_from_the_device(network):
     assert state.forces.is_meta and state.forces.shape == (3, 120)
 
 
-def test_the_prior_is_fitted_to_a_sample_of_many_labels(rng, monkeypatch):
-    monkeypatch.setattr(training, "_PRIOR_ATOMS", 50)
-    model = fit(untrained(), labels_of(ALLOY, 24, 2), Surrogate(), rng)
-    assert model.prior.shape.any() and errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05
+def test_the_baseline_is_fitted_to_a_sample_of_many_labels(rng, monkeypatch):
+    monkeypatch.setattr(bayesian, "_BASELINE_ATOMS", 50)
+    model = fit_model(untrained(), labels_of(ALLOY, 24, 2), Surrogate(), rng)
+    assert model.baseline.shape.any() and errors(model, labels_of(ALLOY, 10, 3))[1].std() < 0.05
+
+
+class Morse(Baseline):
+    """A pair potential with a depth to fit, and a stored length."""
+
+    size = 1
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.length = nn.Buffer(torch.tensor(2.4, dtype=torch.float64))
+
+    def forward(self, graph, shape):
+        decay = torch.exp(1.4 * (self.length - graph.lengths))
+        return 0.1 * shape.exp() * (decay * (decay - 2)).view(len(graph.positions), -1).sum(1)
+
+
+def morse_labels(count, seed):
+    """Of the same potential, with a length of 2.7 Å and twice the depth."""
+    labels = []
+    for label in labels_of(ALLOY, count, seed):
+        atoms = label.to_atoms()
+        atoms.calc = MorsePotential(epsilon=0.4, r0=2.7, rho0=1.4 * 2.7, rcut1=9, rcut2=10)
+        labels.append(
+            replace(label, energy=atoms.get_potential_energy(), forces=atoms.get_forces())
+        )
+    return labels
+
+
+@pytest.fixture
+def with_morse(monkeypatch):
+    monkeypatch.setitem(baselines.BASELINES, "morse", Morse)
+    model = make_network(describe(ALLOY, Surrogate()) | {"baselines": ["wall", "morse"]})
+    model.baseline.morse.length.fill_(2.7)
+    return model
+
+
+def test_an_exchanged_baseline_is_fitted_used_and_stored(with_morse, rng, tmp_path):
+    labels, unseen = morse_labels(2, 0), morse_labels(10, 1)
+    fit_model(with_morse, labels, Surrogate(), rng).save(tmp_path / "model.h5")
+    model, usual = (
+        load_model(tmp_path / "model.h5"),
+        fit_model(untrained(), labels, Surrogate(), rng),
+    )
+    # From one; the readout's two-body terms take the rest.
+    assert float(model.baseline.shape.exp()) == pytest.approx(2, rel=0.15)
+    assert errors(model, unseen)[1].std() < 0.1 * errors(usual, unseen)[1].std()
+
+
+def test_a_baseline_outlasts_a_source_that_is_given_up(with_morse, rng, monkeypatch):
+    source = fit_model(with_morse, labels_of(ALLOY, 2, 0), Surrogate(), rng).as_source("key")
+    monkeypatch.setattr(bayesian, "_DECISIVE", -np.inf)
+    model = fit_model(source, morse_labels(2, 0), Surrogate(), rng)
+    assert not len(model.source_weights) and model.source_key == "key"
+    assert model.baseline.morse.length == 2.7
+
+
+@pytest.mark.parametrize("network", ["compact", "nara"])
+@pytest.mark.parametrize("uncertainty", ["posterior", "learning_loss"])
+def test_only_a_posterior_can_be_surprised(network, uncertainty):
+    model, labels = trained(network=network, uncertainty=uncertainty), labels_of(ALLOY, 12, 0)
+    assert (model.surprises(labels, True, 3) is None) == (uncertainty == "learning_loss")
+    batch = np.array([label.positions for label in labels])
+    assert model.assess(ALLOY.numbers, batch)["uncertainties"].mean() > 0
+
+
+def test_the_angular_tables_are_e3nns():
+    """As `angular.json` was made."""
+    from e3nn import o3
+
+    points = torch.randn(200, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    points /= points.norm(dim=1, keepdim=True)
+    values = o3.spherical_harmonics(list(range(body.L_MAX + 1)), points, True, normalization="norm")
+    harmonics = torch.linalg.pinv(body.monomials(points.T).T) @ values
+    columns = []
+    for out, paths in enumerate((body.SCALAR_PATHS, body.VECTOR_PATHS)):
+        for sender, edge in paths:
+            block = torch.zeros(4, body.HARMONICS, 2 * out + 1, dtype=torch.float64)
+            symbols = o3.wigner_3j(sender, edge, out, dtype=torch.float64)
+            block[body.degree(sender), body.degree(edge)] = symbols * (2 * out + 1) ** 0.5
+            columns.append(block)
+    coupling = torch.einsum("ml,slp->smp", harmonics, torch.cat(columns, 2))
+    stored = untrained().body
+    assert torch.allclose(stored.harmonics, harmonics, rtol=0, atol=1e-12)
+    assert torch.allclose(stored.coupling, coupling.flatten(0, 1), rtol=0, atol=1e-12)

@@ -14,12 +14,13 @@ from helpers import cluster_of, labels_of
 from luciola.settings.model import Surrogate
 from luciola.structures.frame import Frame
 from luciola.surrogates import checkpoint
-from luciola.surrogates.gnn import training
-from luciola.surrogates.gnn.descent import Schedule, descend
 from luciola.surrogates.gnn.loss_head import LossHead, margin_ranking_loss
-from luciola.surrogates.gnn.model import GNN, describe
 from luciola.surrogates.gnn.observations import group_frames
-from luciola.surrogates.gnn.training import fit, split, target_loss
+from luciola.surrogates.gnn.training import Schedule, descend, split
+from luciola.surrogates.models import fit_model
+from luciola.surrogates.nara import network as nara_network
+from luciola.surrogates.nara.network import target_loss
+from luciola.surrogates.networks import describe, make_network
 
 ALLOY = cluster_of("Cu4Ag4")
 
@@ -27,8 +28,8 @@ ALLOY = cluster_of("Cu4Ag4")
 def nara(steps, start=None, path=None, **changes):
     options = {"network": "nara", "uncertainty": "learning_loss", "channels": 8} | changes
     settings = Surrogate(body_steps=steps, **options)
-    start = start or GNN(describe(ALLOY, settings))
-    return fit(start, labels_of(ALLOY, 30, 0), settings, np.random.default_rng(0), path)
+    start = start or make_network(describe(ALLOY, settings))
+    return fit_model(start, labels_of(ALLOY, 30, 0), settings, np.random.default_rng(0), path)
 
 
 @cache
@@ -56,7 +57,7 @@ def test_later_labels_move_no_earlier_one_across_the_split():
 
 
 def test_the_papers_network_has_its_size_and_learns():
-    model = GNN(describe(ALLOY, Surrogate(network="nara")))
+    model = make_network(describe(ALLOY, Surrogate(network="nara")))
     assert (model.body.sizes, model.body.cutoff) == ([32, 32, 32], 5)
     assert [tuple(w.shape) for w in model.body.blocks[0].radial] == [(8, 64), (64, 64)]
     unseen = labels_of(ALLOY, 10, 1)
@@ -87,7 +88,7 @@ def test_descent_stops_early_and_keeps_what_validated_best(rng):
     def loss(group, _):
         return (weight - (10 if group is sides[0][0] else 1)).square().sum()
 
-    steps = descend([([weight], 0.02)], loss, *sides, Schedule(1000, 3, 0), {})
+    steps = descend([([weight], 0.02)], loss, Schedule(*sides, 1000, 3, 0, {}))
     assert steps == 120 and float(weight) == pytest.approx(1, abs=0.2)
 
 
@@ -101,7 +102,7 @@ def test_a_killed_training_resumes_from_its_checkpoint(tmp_path, monkeypatch):
         return target_loss(*arguments)
 
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-    monkeypatch.setattr(training, "target_loss", dies_once)
+    monkeypatch.setattr(nara_network, "target_loss", dies_once)
     with pytest.raises(KeyboardInterrupt):
         nara(30, path=tmp_path / "training.h5")
     resumed = nara(30, path=tmp_path / "training.h5")

@@ -118,7 +118,8 @@ def test_a_killed_network_training_resumes(tmp_path, monkeypatch, rng):
     monkeypatch.setattr(checkpoint.Checkpoint, "save_if_due", dies_once)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "training.h5")
-    assert np.array_equal(train(tmp_path / "training.h5"), train()) and len(saves) == 4
+    resumed = train(tmp_path / "training.h5")
+    assert len(saves) == 4 and np.array_equal(resumed, train())
 
 
 def test_shap_values_add_up_to_the_prediction(rng):

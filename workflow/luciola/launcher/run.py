@@ -13,8 +13,8 @@ from pathlib import Path
 
 from luciola.campaign import driver
 from luciola.campaign.folder import CALLS, JOB
-from luciola.campaign.labelling import label
 from luciola.campaign.state import Campaign
+from luciola.campaign.steps.label import label
 from luciola.errors import LuciolaError
 from luciola.launcher import slurm
 from luciola.launcher.layout import workflow_root

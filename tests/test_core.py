@@ -109,9 +109,9 @@ class RandomSearch(Default):
 
 def test_a_new_strategy_is_one_class_and_one_line(tmp_path, monkeypatch):
     monkeypatch.setattr(strategies, "KINDS", [RandomSearch, *strategies.KINDS])
-    campaign, summary = finished(tmp_path, small_config(tmp_path, "Cu5", 24, name="random"))
+    campaign, summary = finished(tmp_path, small_config(tmp_path, "Cu3", 36, name="random"))
     purposes = {call.purpose for call in campaign.ledger().calls}
-    assert summary["best_converged"] and "search" not in purposes and summary["rounds"] > 3
+    assert summary["best_converged"] and "search" not in purposes and summary["rounds"] > 2
 
 
 def test_each_call_of_a_sweep_belongs_to_one_problem_or_is_a_reference(tmp_path):

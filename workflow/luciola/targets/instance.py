@@ -2,9 +2,11 @@
 
 import hashlib
 import inspect
+import io
 import json
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +104,7 @@ class Instance(Boxed):
         if self._looks == self._record[OBJECT]:
             return
         if last := next(labels, None):
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
                 both = last, self.label(Run(last, Path(folder)))[0]
             old, new = (np.append(np.asarray(each.forces), each.energy) for each in both)
             if np.allclose(old, new, rtol=0, atol=_SAME):

@@ -40,6 +40,14 @@ def test_the_tutorial_does_what_it_says(tmp_path, monkeypatch):
     assert all(float(row["binding_energy"]) < 0 for row in rows)
 
 
+def test_the_example_of_the_api_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ((_, code),) = blocks(ROOT / "docs/python.md")
+    exec(code, {})
+    _, converged, calls, labels = capsys.readouterr().out.split()
+    assert converged == "True" and calls == labels
+
+
 @each_page
 def test_configs_and_commands_are_valid(page):
     for language, text in blocks(page):

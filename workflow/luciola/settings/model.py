@@ -40,13 +40,15 @@ class Surrogate(Section):
     """Whether the prior of `compact` has an extended Hückel term, for a free cluster's shells and
     directed bonds."""
     train_body_from: int = Field(200, ge=10)
-    """Labels from which the body of `compact` is trained too. Until then only its readout is."""
+    """The number of labels from which all of the `compact` network is trained. With fewer, only its
+    prior and last layer are fitted."""
     body_steps: int | None = Field(None, ge=1, le=10_000_000)
     """Most gradient steps in each training: 300 for `compact`, 3000 for `nara`."""
     early_stopping: int = Field(10, ge=1)
     """Gradient descent ends after this many validations in a row without a gain."""
     focus: bool = True
-    """Whether the GNN's readout favours low, nearly relaxed labels. `luciola fit` does not."""
+    """Whether low, nearly relaxed labels count for more in the GNN's fit. `luciola fit` turns this
+    off."""
     regressor: Annotated[Literal["boosted", "neural"], AnyCase] = "boosted"
     """Of `topology` and `coulomb`: LightGBM's trees, or a network of three layers of 800."""
     epochs: int = Field(200, ge=1, le=100_000)
@@ -112,7 +114,8 @@ class Search(Section):
     top_speed: float = Field(1.5, gt=0)
     """Largest step of a particle's coordinate, in Å."""
     best_of_generation: int | None = Field(None, ge=1)
-    """Only so many of each generation can become candidates; not for the default firefly."""
+    """Only this many of each generation's best structures can be labelled. The default firefly
+    search ignores it."""
     min_distance: float = Field(0.8, ge=0.65, le=1)
     """After every generation and move, springs push pairs out to this many bond lengths."""
 
@@ -135,15 +138,15 @@ class Selection(Section):
     """NARA's start. The second round sorts random structures, loosely relaxed on the first model,
     into this many k-means groups, and relaxes one of each on the target."""
     freeze: bool = False
-    """NARA's rounds. An agent that sets a new lowest confidence bound is frozen, and a round ends
-    when `batch` agents are. Needs `basin_hopping`, or `search.extra_moves: false`."""
+    """Ends rounds as NARA does: an agent with the lowest confidence bound so far is frozen, and the
+    round ends when `batch` are. Needs `basin_hopping`, or `search.extra_moves: false`."""
     longest_wait: int = Field(10, ge=1, le=1000)
     """With `freeze`, a round also ends once an agent has been frozen for this many generations."""
     relax_steps: int = Field(1, ge=1, le=200)
     """Calls for each selected structure: 1 is a single point, more a short relaxation whose
     steps all become labels. Single points need the fewest calls."""
     exploration: float = Field(1.5, ge=0)
-    """Standard deviations subtracted from the energy in the lower confidence bound (κ)."""
+    """κ in E − κσ, by which candidates are ranked. More favours what the model is unsure of."""
 
 
 class Verification(Section):
@@ -154,13 +157,13 @@ class Verification(Section):
     tolerance: float = Field(0.005, gt=0)
     """Most energy, in eV, that further relaxation of a converged minimum is expected to gain."""
     probes: int = Field(10, ge=0, le=1500)
-    """Most calls spent on one relaxed isomer in search of a downward curvature."""
+    """Most extra calls that test whether a relaxed isomer is a saddle point. 0 skips the test."""
 
 
 class Budget(Section):
     target_calls: int = Field(100, ge=1, le=1_000_000)
-    """A hard ceiling on calls, with verification, failures and retries. A sweep's formulas get
-    equal shares of what its references leave; its default gives each 100."""
+    """The most calls of the campaign, including verification, failures and retries. A sweep's
+    formulas share equally what its references leave; the default is 100 for each."""
     stop_below: float | None = None
     """Stop searching, and verify, once a label is this low (eV)."""
     patience: int | None = Field(None, ge=1)
@@ -172,7 +175,8 @@ class Budget(Section):
     search_rounds: int | None = Field(None, ge=0)
     """Stop searching after this many rounds of structures from the surrogate."""
     failures_in_a_row: int = Field(8, ge=1)
-    """End the run with an error after this many failed calls in a row, and a whole round."""
+    """Ends the run with an error once this many calls in a row have failed, and so has every call
+    of the latest round."""
 
 
 class Landscape(Section):

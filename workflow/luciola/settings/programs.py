@@ -10,8 +10,8 @@ from luciola.settings.section import AnyCase, Section
 
 class ProgramOptions(Section):
     box: float | None = Field(None, gt=11, le=200)
-    """Edge in Å of the campaign's one cubic box. Clusters longer than this less 10 Å are not
-    searched. The default has room for flat isomers of up to about 20 atoms."""
+    """Edge in Å of the campaign's one cubic box. A cluster is searched only if it is 10 Å
+    shorter. The default has room for flat isomers of up to about 20 atoms."""
     kpoint_spacing: float = Field(0.25, ge=0.02)
     """On a substrate, in Å⁻¹ with the factor 2π."""
 

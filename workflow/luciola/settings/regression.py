@@ -58,9 +58,9 @@ class Tuning(Section):
     """How `boosting` is tuned, from 100 labels on. `auto` is `whale` for the `coulomb` model, and
     `none` for `topology`."""
     whales: int = Field(8, ge=3, le=200)
-    """Points that are evaluated together."""
+    """Sets of hyperparameters that are tried in each iteration."""
     iterations: int = Field(6, ge=1, le=1000)
-    """Sets of such points, the first included."""
+    """Iterations of the tuning, including the first."""
     folds: int = Field(3, ge=1, le=5)
     """How many fifths of the labels are held out in turn to score a point."""
     tent_map: bool = True

@@ -19,12 +19,12 @@ class Data(Section):
     energy_key: str | None = None
     """The energy's name in the files, if it is no usual one."""
     forces_key: str | None = None
-    """Likewise."""
+    """The name of the forces in the files, if it is not a usual one."""
     energy_unit: str | None = None
     """For energies that state no unit: `eV`, `meV`, `hartree`, `rydberg`, `kcal/mol` or `kJ/mol`.
     Plain XYZ needs it."""
     forces_unit: str | None = None
-    """Likewise, as in `hartree/bohr`. Forces need it if their energies are not in eV."""
+    """For forces that state no unit, such as `hartree/bohr`. Needed if energies are not in eV."""
 
     @field_validator("energy_unit", "forces_unit")
     @classmethod
@@ -39,7 +39,7 @@ class Data(Section):
 
 class Sampling(Section):
     generations: int = Field(0, ge=0, le=1000)
-    """The first so many rounds are a particle swarm on the target itself."""
+    """The number of first rounds that run a particle swarm on the target itself."""
     formulas: list[str] = Field([], max_length=100)
     """One swarm for each. The default is `system.formula`; others only train the model."""
     particles: int = Field(20, ge=2, le=2000)

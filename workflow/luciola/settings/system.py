@@ -106,7 +106,7 @@ class System(Section):
     """The atoms to place, such as `Au11` or `Cu6Ag7`: up to 500 atoms of up to 10 elements.
     Ranges or a list, such as `Cu10-20` or `[Cu13, Ag13]`, make a sweep of up to 200 formulas."""
     atoms: int | None = Field(None, ge=1)
-    """Keeps only a sweep's formulas of this size, as `13` does for the alloys `Cu0-13Ag0-13`."""
+    """In a sweep, keeps only the formulas with this many atoms, as 13 does for `Cu0-13Ag0-13`."""
     substrate: Slab | None = None
     charge: int = 0
     """Total charge, in units of e."""

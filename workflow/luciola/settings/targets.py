@@ -21,13 +21,13 @@ class Target(Section):
     options: dict[str, JsonValue] = {}
     """Keywords for the calculator or factory; those of `vasp` and `gpaw` are listed below."""
     box: Annotated[float, Field(gt=11, le=10_000)] | Literal["fitted"] | None = None
-    """For `ase`: the edge in Å of the campaign's one cubic box, with VASP's default. `fitted` gives
-    each structure a box of its own, with 5 Å of vacuum on each side."""
+    """For `ase`: the edge in Å of the cubic box that all structures share. The default is chosen as
+    for VASP. `fitted` gives each structure its own, with 5 Å of vacuum on each side."""
     moments: dict[str, float] | Literal["none"] | None = None
     """For `ase`: starting moments by element, or `none`."""
     same_theory: str | None = Field(None, coerce_numbers_to_str=True)
-    """Declares that an edited factory gives the energies of the labels so far. The message that
-    refuses the edit gives the value."""
+    """Accepts an edited factory whose energies are unchanged. Copy the value from the message that
+    refuses the edit."""
     retries: int = Field(1, ge=0, le=10)
     """How often a call is repeated after its job died, or after an error with a remedy."""
     structures_per_job: int | None = Field(None, ge=1)
@@ -95,7 +95,7 @@ class Rerank(Section):
     window: float = Field(0.5, gt=0)
     """Isomers up to this many eV above the lowest are ranked again."""
     isomers: int = Field(10, ge=1, le=100)
-    """But no more than this many, of each formula."""
+    """The most isomers of each formula that are ranked again."""
     relax_steps: int = Field(1, ge=1, le=200)
     """Most calls for each: 1 is a single point, and more relax it to `verification.fmax`."""
 

@@ -5,23 +5,38 @@ converged, and both can pair one step's energy with another's forces. So each mo
 output into single steps, judges them, and hands them to the library one at a time.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from luciola.store.compression import head_of, whole_lines
 from luciola.store.readers.programs import aims, cp2k, espresso, gaussian, orca
-from luciola.store.readers.programs.steps import Program
+from luciola.store.readers.programs.steps import Steps
 from luciola.store.readers.records import Remark, rejected
 from luciola.structures.frame import Frame
 
-PROGRAMS = (gaussian.PROGRAM, orca.PROGRAM, espresso.PROGRAM, cp2k.PROGRAM, aims.PROGRAM)
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    banner: str  # a pattern that is found near the top of its output
+    steps: Callable[[str], Steps]  # a frame for each SCF loop, with an `error` if it is no label
+
+
+PROGRAMS = (
+    Program("Gaussian", gaussian.BANNER, gaussian.read),
+    Program("ORCA", orca.BANNER, orca.read),
+    Program("Quantum ESPRESSO", espresso.BANNER, espresso.read),
+    Program("CP2K", cp2k.BANNER, cp2k.read),
+    Program("FHI-aims", aims.BANNER, aims.read),
+)
 
 
 def program_of(path: Path) -> Program | None:
     """By the file's first lines, since users name outputs as they like."""
     head = head_of(path)
-    return next((program for program in PROGRAMS if program.banner.search(head)), None)
+    return next((each for each in PROGRAMS if re.search(each.banner, head, re.MULTILINE)), None)
 
 
 def read_output(path: Path, program: Program, labelled: bool) -> Iterator[Frame | Remark]:

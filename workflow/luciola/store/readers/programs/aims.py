@@ -8,20 +8,12 @@ from functools import partial
 from ase import Atoms
 
 from luciola.store.readers.labels import UnusableError
-from luciola.store.readers.programs.steps import (
-    CUT_SHORT,
-    UNCONVERGED,
-    Program,
-    Steps,
-    first,
-    last,
-    pieces,
-    step,
-    theory_of,
-)
+from luciola.store.readers.programs.steps import CUT_SHORT, UNCONVERGED, Steps, step, theory_of
+from luciola.store.readers.programs.text import first, last, pieces
 from luciola.store.readers.records import Remark
 
 _RUN = r"^ *Invoking FHI-aims"
+BANNER = rf"{_RUN}|^ *The structure contains +\d+ atoms, +and a total"
 _LOOP = r"Begin self-consistency loop"
 _ROWS = r".*\n.*x \[A\].*\n(?:\s*(?:atom|lattice_vector|velocity) .*\n)+"
 _NEXT = "Updated atomic structure" + _ROWS
@@ -39,7 +31,7 @@ _SETTINGS = {
 }
 
 
-def _steps(text: str) -> Steps:
+def read(text: str) -> Steps:
     for run in pieces(text, _RUN):
         header, *loops = pieces(_STRESS.sub("", run), _LOOP)
         theory = theory_of("fhi-aims", {k: first(v, header) for k, v in _SETTINGS.items()})
@@ -83,10 +75,3 @@ def _parse(header: str, structure: str | None, loop: str) -> Atoms:
     if start.initial_cell and not atoms.pbc.any():  # dynamics does not repeat a fixed cell
         atoms.cell, atoms.pbc = start.initial_cell, True
     return atoms
-
-
-PROGRAM = Program(
-    "FHI-aims",
-    re.compile(rf"{_RUN}|^ *The structure contains +\d+ atoms, +and a total", re.MULTILINE),
-    _steps,
-)

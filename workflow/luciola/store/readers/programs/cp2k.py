@@ -11,19 +11,11 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import chemical_symbols
 
 from luciola.store.readers.labels import UnusableError
-from luciola.store.readers.programs.steps import (
-    CUT_SHORT,
-    UNCONVERGED,
-    Program,
-    Steps,
-    first,
-    last,
-    pieces,
-    step,
-    theory_of,
-)
+from luciola.store.readers.programs.steps import CUT_SHORT, UNCONVERGED, Steps, step, theory_of
+from luciola.store.readers.programs.text import first, last, pieces
 from luciola.store.readers.records import rejected
 
+BANNER = r"^ *(?:CP2K\| version string|DBCSR\| .*driver)"
 _RUN = r"PROGRAM STARTED AT"
 _LOOP = r"^ *SCF WAVEFUNCTION OPTIMIZATION"
 _ATOMS = r"(?i)ATOMIC COORDINATES IN angstrom\s+(Atom +Kind +Element.*\n\s*\n?(?: *\d+ +\d+ .*\n)+)"
@@ -45,7 +37,7 @@ _SETTINGS = {
 }
 
 
-def _steps(text: str) -> Steps:
+def read(text: str) -> Steps:
     for run in pieces(text, _RUN)[1:] or [text]:
         kind = first(r"GLOBAL\| Run type +(\S+)", run)
         header, *loops = pieces(run, _LOOP)
@@ -117,8 +109,3 @@ def _theory(header: str) -> str:
         if (text := " ".join(filter(None, names))) and 0 < number < len(chemical_symbols):
             elements[chemical_symbols[number]] = text
     return theory_of("cp2k", {**settings, "elements": elements})
-
-
-PROGRAM = Program(
-    "CP2K", re.compile(r"^ *(?:CP2K\| version string|DBCSR\| .*driver)", re.MULTILINE), _steps
-)

@@ -8,20 +8,11 @@ from functools import partial
 from ase import Atoms
 
 from luciola.store.readers.labels import UnusableError
-from luciola.store.readers.programs.steps import (
-    CUT_SHORT,
-    UNCONVERGED,
-    Program,
-    Steps,
-    first,
-    last,
-    pieces,
-    step,
-    theory_of,
-)
+from luciola.store.readers.programs.steps import CUT_SHORT, UNCONVERGED, Steps, step, theory_of
+from luciola.store.readers.programs.text import first, last, pieces
 from luciola.store.readers.records import rejected
 
-_BANNER = r"^ *Program PWSCF +v"
+BANNER = r"^ *Program PWSCF +v"
 _LOOP = r"Self-consistent Calculation|iteration #"
 _CELL = r"^CELL_PARAMETERS.*\n(?:.*\n){3}"
 _POSITIONS = r"^ATOMIC_POSITIONS.*\n(?: *[A-Za-z]\S*(?: +-?[\d.]+){3,6} *\n)*"
@@ -38,8 +29,8 @@ _SETTINGS = {
 }
 
 
-def _steps(text: str) -> Steps:
-    for run in pieces(text, _BANNER)[1:]:
+def read(text: str) -> Steps:
+    for run in pieces(text, BANNER)[1:]:
         header = re.split(_LOOP, run, maxsplit=1)[0]
         theory, charge = _theory(header), _charge(header)
         threshold = float(first(r"convergence threshold *= *([\d.]+E[-+]\d+)", header) or math.inf)
@@ -108,6 +99,3 @@ def _theory(header: str) -> str:
     for element, u in hubbard or re.findall(r"([A-Z][a-z]?)\S* +\d +(\S+)", table):
         elements[element] = f"{elements.get(element, '')} U={u}".strip()
     return theory_of("quantum espresso", {**settings, "elements": elements})
-
-
-PROGRAM = Program("Quantum ESPRESSO", re.compile(_BANNER, re.MULTILINE), _steps)

@@ -8,19 +8,11 @@ from functools import partial
 
 from ase import Atoms
 
-from luciola.store.readers.programs.steps import (
-    CUT_SHORT,
-    UNCONVERGED,
-    Program,
-    Steps,
-    first,
-    last,
-    pieces,
-    step,
-    theory_of,
-)
+from luciola.store.readers.programs.steps import CUT_SHORT, UNCONVERGED, Steps, step, theory_of
+from luciola.store.readers.programs.text import first, last, pieces
 from luciola.store.readers.records import Remark, rejected
 
+BANNER = r"^ ?(?:Entering Gaussian System|Entering Link 1 =|Gaussian \d\d: +\S+-G\d\d)"
 _JOB = r"^ ?(?:Entering Gaussian System|Entering Link 1 =|(?:Normal|Error) termination)"
 _GEOMETRY = r"(?:Input|Z-Matrix|Standard) orientation: *$"
 _FORCES = r"Atomic +Forces \(Hartrees/Bohr\).*\n.*\n.*\n(?: +\d.*\n)+"
@@ -42,7 +34,7 @@ _OPTIONS = {
 }
 
 
-def _steps(text: str) -> Steps:
+def read(text: str) -> Steps:
     jobs, theory = pieces(text, _JOB), ""
     for job, following in zip(jobs, [*jobs[1:], ""], strict=True):
         header, *blocks = pieces(job, _GEOMETRY)
@@ -128,12 +120,3 @@ def _theory(job: str, route: str) -> str:
     settings["correlation"] = _correlation(route)
     settings["basis"] = first(r"Standard basis: +(\S+)", job).lower()
     return theory_of("gaussian", settings)
-
-
-PROGRAM = Program(
-    "Gaussian",
-    re.compile(
-        r"^ ?(?:Entering Gaussian System|Entering Link 1 =|Gaussian \d\d: +\S+-G\d\d)", re.MULTILINE
-    ),
-    _steps,
-)

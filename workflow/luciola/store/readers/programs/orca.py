@@ -8,20 +8,12 @@ from functools import partial
 from ase import Atoms
 
 from luciola.store.readers.labels import UnusableError
-from luciola.store.readers.programs.steps import (
-    CUT_SHORT,
-    UNCONVERGED,
-    Program,
-    Steps,
-    first,
-    last,
-    pieces,
-    step,
-    theory_of,
-)
+from luciola.store.readers.programs.steps import CUT_SHORT, UNCONVERGED, Steps, step, theory_of
+from luciola.store.readers.programs.text import first, last, pieces
 from luciola.store.readers.records import Remark
 
-_BANNER = r"\* O   R   C   A \*"
+_RUN = r"\* O   R   C   A \*"
+BANNER = rf"^ *{_RUN}"
 _GEOMETRY = r"CARTESIAN COORDINATES \(ANGSTROEM\)"
 _GRADIENT = r"^CARTESIAN GRADIENT.*\n-+\n\s*?((?: *\d+ +\w+ *:.*\n)+)"
 _END = "ORCA TERMINATED NORMALLY"
@@ -40,8 +32,8 @@ _REPORTED = {
 }
 
 
-def _steps(text: str) -> Steps:
-    for run in pieces(text, _BANNER)[1:]:
+def read(text: str) -> Steps:
+    for run in pieces(text, _RUN)[1:]:
         echo = "\n".join(re.findall(r"^\| *\d+>([^#\n]*)", run, re.MULTILINE)).lower()
         inputs = echo.split("$new_job")
         for job in pieces(run, r"\$ +JOB NUMBER +\d|COMPOUND JOB +\d"):
@@ -68,10 +60,8 @@ def _job(job: str, given: str, finished: bool) -> Steps:
             objection = "the energy of a job with excited states is not read"
         else:
             objection = _objection(text, finished or text is not steps[-1])
-        moment = float(multiplicity or math.nan) - 1
-        frame = step(
-            partial(_parse, text), theory, float(charge) if charge else None, moment, objection
-        )
+        parse, moment = partial(_parse, text), float(multiplicity or math.nan) - 1
+        frame = step(parse, theory, float(charge) if charge else None, moment, objection)
         yield frame
         if not frame.error and frame.forces is None and "MP2 gradient" in text:
             yield Remark("kept without its forces, since a gradient of MP2 is not read")
@@ -104,6 +94,3 @@ def _parse(text: str) -> Atoms:
             raise UnusableError("its gradient is not one of all its atoms")
         parts.append(f"CARTESIAN GRADIENT\n\n\n{rows}")
     return read_orca_output(io.StringIO("".join([*parts, _END])), index=0)
-
-
-PROGRAM = Program("ORCA", re.compile(rf"^ *{_BANNER}", re.MULTILINE), _steps)

@@ -2,10 +2,8 @@
 
 import json
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,40 +19,12 @@ NO_CHARGE = "the output does not state its charge"
 type Steps = Iterator[Frame | Remark]
 
 
-@dataclass(frozen=True)
-class Program:
-    name: str
-    banner: re.Pattern[str]  # found near the top of its output
-    steps: Callable[[str], Steps]  # a frame for each SCF loop, with an `error` if it is no label
-
-
-def pieces(text: str, start: str) -> list[str]:
-    """The text before the first line that holds `start`, and then from each such line on."""
-    cuts = (text.rfind("\n", 0, m.start()) + 1 for m in re.finditer(start, text, re.MULTILINE))
-    return [text[a:b] for a, b in pairwise([0, *dict.fromkeys(cuts), len(text)])]
-
-
-def first(pattern: str, text: str) -> str:
-    """What the pattern's group holds, with single spaces; empty if it is not found."""
-    match = re.search(pattern, text, re.MULTILINE)
-    return " ".join(match[match.re.groups].split()) if match else ""
-
-
-def last(pattern: str, text: str) -> str:
-    """As `first`, but with the spaces as they are."""
-    return "".join(re.findall(pattern, text, re.MULTILINE)[-1:])
-
-
 def theory_of(code: str, settings: Mapping[str, Any]) -> str:
     return json.dumps({"code": code} | {k: v for k, v in settings.items() if v}, sort_keys=True)
 
 
 def step(
-    parse: Callable[[], Atoms],
-    theory: str,
-    charge: float | None,
-    moment: float = math.nan,
-    objection: str = "",
+    parse: Callable[[], Atoms], theory: str, charge: float | None, moment: float, objection: str
 ) -> Frame:
     """The library's reading of one step, which is a label unless there is an objection to it."""
     try:

@@ -73,9 +73,7 @@ def assemble(header: Header, steps: list[Step], finished: bool, relaxed: bool) -
     frames = [
         Frame(
             numbers,
-            step.positions
-            if step.positions is not None and _is_placed(step, len(numbers))
-            else nowhere,
+            nowhere if placed is None else placed,
             cell=np.zeros((3, 3)) if step.cell is None else step.cell,
             pbc=np.ones(3, bool),
             fixed=header.fixed,
@@ -88,7 +86,7 @@ def assemble(header: Header, steps: list[Step], finished: bool, relaxed: bool) -
             error=_objection(step, len(numbers), parameters["NELM"]),
         )
         for index, step in enumerate(steps)
-        if _is_placed(step, len(numbers)) or step.energy is not None
+        if (placed := _placed(step, len(numbers))) is not None or step.energy is not None
     ]
     converged = finished and relaxed and bool(frames) and not frames[-1].error
     if converged:
@@ -104,8 +102,10 @@ def _element(title: str) -> int:
     return atomic_numbers[match[1]]
 
 
-def _is_placed(step: Step, atoms: int) -> bool:
-    return step.cell is not None and step.positions is not None and len(step.positions) == atoms
+def _placed(step: Step, atoms: int) -> Array | None:
+    """Its positions, if it has a cell and one for each atom."""
+    whole = step.cell is not None and step.positions is not None and len(step.positions) == atoms
+    return step.positions if whole else None
 
 
 def _readable(vectors: Array | None, count: int) -> bool:

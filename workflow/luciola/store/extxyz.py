@@ -39,15 +39,11 @@ def _text(frame: Frame) -> str:
     if frame.forces is not None:
         layout, table = layout + ":forces:R:3", np.hstack([table, frame.forces])
     line = "%-2s" + " %16.8f" * table.shape[1]
-    rows = [
-        line % (chemical_symbols[z], *row)
-        for z, row in zip(frame.numbers.tolist(), table.tolist(), strict=True)
-    ]
+    atoms = zip(frame.numbers.tolist(), table.tolist(), strict=True)
+    rows = [line % (chemical_symbols[z], *row) for z, row in atoms]
     if frame.fixed is not None:
         layout += ":move_mask:L:1"
-        rows = [
-            f"{row} {'TF'[fixed]}" for row, fixed in zip(rows, frame.fixed.tolist(), strict=True)
-        ]
+        rows = [f"{row} {'TF'[held]}" for row, held in zip(rows, frame.fixed.tolist(), strict=True)]
     info |= {"Properties": layout, "round": frame.round, "step": frame.step}
     info |= {name: _quoted(getattr(frame, name)) for name in ("purpose", "relaxation")}
     info["theory"] = _quoted(shareable_theory(frame.theory))

@@ -41,13 +41,11 @@ def on_another_scale(frames: Sequence[Frame], place: Callable[[int], str]) -> st
         for index in odd[:_NAMED]
     ]
     lines += [f"and {len(odd) - _NAMED} more"] * (len(odd) > _NAMED)
-    return "\n  ".join(
-        [
-            "some frames lie on another energy scale, as those of another program, pseudopotential "
-            "or unit do. Leave them out, or compute them as the others were:",
-            *lines,
-        ]
+    heading = (
+        "some frames lie on another energy scale, as those of another program, pseudopotential "
+        "or unit do. Leave them out, or compute them as the others were:"
     )
+    return "\n  ".join([heading, *lines])
 
 
 def _name(frame: Frame) -> str:

@@ -3,11 +3,14 @@
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import ase.io
 import numpy as np
 from ase import Atoms
+from ase.io.cif import parse_cif
 from ase.io.formats import filetype, open_with_compression
 
 from luciola.structures.cif import read_cifs
@@ -38,6 +41,21 @@ _PARTS = {
 }
 
 
+def announced_atoms(path: Path) -> int:
+    """At least so many are in its first structure, in the formats that ASE is slow to read."""
+    # Its reader says what is wrong with a file.
+    with suppress(Exception), open_with_compression(str(path), "rb") as stream:
+        match filetype(str(path)):
+            case "extxyz":
+                return int(stream.readline().decode("utf-8-sig"))
+            case "vasp":
+                lines = (line.split() for line in islice(stream, 5, 7))
+                return sum(map(int, next(words for words in lines if words[0].isdigit())))
+            case "cif":
+                return next(len(b.get_symbols()) for b in parse_cif(stream) if b.has_structure())
+    return 0
+
+
 def read_structures(path: Path) -> Iterator[Atoms]:
     """Raises `ValueError` for what is ambiguous, and whatever a damaged file leads ASE to."""
     for atoms in _read(path):
@@ -62,9 +80,8 @@ def _read(path: Path) -> Iterator[Atoms]:
             yield from ase.io.iread(io.StringIO(part.rstrip() + "\n"), format=kind)
     else:
         for atoms in ase.io.iread(path, do_not_split_by_at_sign=True):
-            if kind.startswith("lammps") and np.array_equal(
-                atoms.arrays.get("type", ()), atoms.numbers
-            ):
+            types = atoms.arrays.get("type", ())
+            if kind.startswith("lammps") and np.array_equal(types, atoms.numbers):
                 raise ValueError("it numbers its types of atoms, but names no elements or masses")
             yield atoms
 

@@ -64,10 +64,9 @@ def _structure(rows: Rows, start: int, folder: Path) -> tuple[Atoms, int]:
         names, at = names + rows[at], at + 1
     while at < len(rows) and rows[at] and rows[at][0].isdecimal():
         counts, at = [*counts, *map(int, takewhile(str.isdecimal, rows[at]))], at + 1
-    if not sum(counts) or (names and len(names) != len(counts)):
-        raise ValueError(
-            f"below the cell it should count the atoms of each of {len(names)} species"
-        )
+    kinds = len(names)
+    if not sum(counts) or (names and kinds != len(counts)):
+        raise ValueError(f"below the cell it should count the atoms of each of {kinds} species")
     first = ["".join(row)[:1].lower() for row in rows[at : at + 2]] + ["", ""]
     selective = first[0] == "s"
     at += 1 + selective

@@ -35,8 +35,7 @@ def make_substrate(slab: Slab) -> Substrate:
 
 def _read(path: Path) -> Atoms:
     """The last structure of a relaxation."""
-    from luciola.structures.files import read_structures
-    from luciola.structures.headers import announced_atoms
+    from luciola.structures.files import announced_atoms, read_structures
 
     _require_size(announced_atoms(path) or 1)
     atoms = None

@@ -44,13 +44,10 @@ class Dataset:
         return "{}, frame {}".format(*self.origins[index])
 
     def summary(self) -> str:
-        files, bare = (
-            len({path for path, _ in self.origins}),
-            sum(f.forces is None for f in self.frames),
-        )
-        return f"{some(len(self.frames), 'frame')} from {some(files, 'file')}" + (
-            f" ({bare} without forces)" if bare else ""
-        )
+        files = some(len({path for path, _ in self.origins}), "file")
+        bare = sum(frame.forces is None for frame in self.frames)
+        lacking = f" ({bare} without forces)" if bare else ""
+        return f"{some(len(self.frames), 'frame')} from {files}{lacking}"
 
     def left_out(self) -> str:
         count = f" ({some(self.rejected, 'frame')} rejected)" if self.rejected else ""
@@ -128,15 +125,12 @@ def read_dataset(
             runs[path.parent.resolve()][path] = read_vasp(path)
         except LuciolaError as error:
             data.refuse(str(error))
-    distinct = {
-        path: run for folder in runs.values() for path, run in distinct_runs(folder).items()
-    }
+    distinct = {path: run for found in runs.values() for path, run in distinct_runs(found).items()}
     for path in data.files:
         if run := distinct.get(path):
             if run.frames and not run.finished and not run.frames[-1].error:
-                data.notes.append(
-                    f"{path}, after ionic step {len(run.frames)}: the output is cut short"
-                )
+                place = f"{path}, after ionic step {len(run.frames)}"
+                data.notes.append(f"{place}: the output is cut short")
             data.add(path, (replace(f, relaxation=str(path)) for f in run.frames), "ionic step")
         elif path not in vasp:
             data.add(path, _frames(path, keys, most_atoms))

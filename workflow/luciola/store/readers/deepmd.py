@@ -27,10 +27,8 @@ def read_deepmd(folder: Path, labelled: bool) -> Iterator[Frame]:
 
     if not (folder / "type_map.raw").exists():
         raise LuciolaError(f"{folder}: this DeePMD system has no type_map.raw to name its elements")
-    if labelled and (extra := [name for name in _CONDITIONS if any(files(name))]):
-        raise LuciolaError(
-            f"{folder}: its labels depend on `{extra[0]}`, which a frame cannot keep"
-        )
+    if labelled and (extra := next((name for name in _CONDITIONS if any(files(name))), None)):
+        raise LuciolaError(f"{folder}: its labels depend on `{extra}`, which a frame cannot keep")
     needed = ["coord", *["box"] * (not (folder / "nopbc").exists())]
     needed += ["energy", *["force"] * any(files("force"))] * labelled
     if lacking := [name for name in needed if not all(files(name))]:

@@ -62,11 +62,9 @@ def _matches(pattern: Path) -> list[Path]:
 def _under(folder: Path, notes: list[str]) -> list[Path]:
     if (labels := folder / "results/labels.extxyz").exists() and (folder / "rounds").is_dir():
         return [labels]  # a campaign repeats its labels in several files
-    paths = (
-        p for p in folder.rglob("*") if p.is_file() and "/." not in f"/{p.relative_to(folder)}"
-    )
+    visible = (p for p in folder.rglob("*") if "/." not in f"/{p.relative_to(folder)}")
     found, skipped = [], Counter[str]()
-    for path in sorted(paths, key=_naturally):
+    for path in sorted(filter(Path.is_file, visible), key=_naturally):
         suffix = suffix_of(path)
         if suffix in BY_NAME or path.name == deepmd.TYPES or output_kind(path) or program_of(path):
             found.append(path)
@@ -77,7 +75,6 @@ def _under(folder: Path, notes: list[str]) -> list[Path]:
             f"{folder}: there is no vasprun.xml or OUTCAR under it, nor xyz, traj or db, nor "
             "another program's output that Luciola reads"
         )
-    notes += [
-        f"{folder}: {some(n, f'{s} file')}; name those to read them" for s, n in skipped.items()
-    ]
+    for suffix, count in skipped.items():
+        notes.append(f"{folder}: {some(count, f'{suffix} file')}; name those to read them")
     return found

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,7 @@ def read_ase(path: Path, keys: Keys | None, most: float = math.inf) -> Iterator[
     from ase.io.formats import filetype
 
     from luciola.structures.databases import ReadOnlyDatabase
-    from luciola.structures.files import read_structures
-    from luciola.structures.headers import announced_atoms
+    from luciola.structures.files import announced_atoms, read_structures
 
     if path.suffix.lower() == ".db":
         for row in ReadOnlyDatabase(path).select():
@@ -54,20 +54,11 @@ def _frame(atoms: Atoms, keys: Keys | None) -> Frame:
     given = {**atoms.info, **atoms.arrays}
     if (charge := getattr(atoms.calc, "parameters", {}).get("charge")) is not None:
         given = {"total_charge": charge} | given
-    for name in ("energy", "forces"):
-        if (
-            keys
-            and name in given
-            and name in results
-            and not np.allclose(given[name], results[name])
-        ):
+    for name in ("energy", "forces") if keys else ():
+        if name in given and name in results and not np.allclose(given[name], results[name]):
             return rejected(f"its own {name} and its calculator's differ")
-    values = given | results
-    arrays = {
-        k: v
-        for k, v in values.items()
-        if isinstance(v, np.ndarray) and v.shape[:1] == (len(atoms),)
-    }
+    values, rows = given | results, (len(atoms),)
+    arrays = {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.shape[:1] == rows}
     del arrays["positions"]
     if keys and (keys.energy or "energy") in results:  # a calculator's are in eV and Å
         keys = Keys(keys.energy, keys.forces)
@@ -78,25 +69,21 @@ def _frame(atoms: Atoms, keys: Keys | None) -> Frame:
         return rejected(error)
 
 
+def _is_heading(words: list[str]) -> bool:
+    return len(words) <= 4 or not re.fullmatch(r"\d+(\.0*(e\+\d+)?)?", words[0])
+
+
 def read_lithium_rows(lines: Iterable[str]) -> Iterator[Frame]:
     """Each row is n, then 3n coordinates, then the binding energy in eV per atom."""
-    begun = False
-    for line in lines:
-        words = re.findall(r'[^\s,;"]+', line)
-        begun = begun or bool(
-            words and re.fullmatch(r"\d+(\.0*(e\+\d+)?)?", words[0]) and len(words) > 4
-        )
-        if not (words and begun):  # a title, a header or an empty row
-            continue
+    rows = filter(None, (re.findall(r'[^\s,;"]+', line) for line in lines))
+    for words in dropwhile(_is_heading, rows):
         try:
             count, *values = map(number, words)
             if len(values) != 3 * count + 1 or not np.isfinite(values).all() or count < 1:
                 raise UnusableError(
                     f"{count:g} atoms need {3 * count + 1:g} finite numbers, not {len(values)}"
                 )
-            positions = np.reshape(values[:-1], (-1, 3))
-            yield Frame(
-                np.full(len(positions), 3), positions, energy=count * values[-1], theory=_BINDING
-            )
+            positions, energy = np.reshape(values[:-1], (-1, 3)), count * values[-1]
+            yield Frame(np.full(len(positions), 3), positions, energy=energy, theory=_BINDING)
         except UnusableError as error:
             yield rejected(error)

@@ -13,7 +13,6 @@ from luciola.store.readers.labels import Keys, UnusableError, energy_in, forces_
 from luciola.store.readers.units import energy_unit, forces_unit, length_unit
 from luciola.structures.frame import Array, Frame
 
-NOTHING = np.zeros(0, int), np.zeros((0, 3))
 _FAR = 1e9  # Å
 _CHARGE = re.compile(r"(?:total|net|molecular)?[_ ]?charge|chrg", re.IGNORECASE)
 
@@ -23,7 +22,7 @@ class Remark(str):
 
 
 def rejected(reason: object) -> Frame:
-    return Frame(*NOTHING, error=str(reason))
+    return Frame(np.zeros(0, int), np.zeros((0, 3)), error=str(reason))
 
 
 def too_large(count: int, most: float) -> Frame:
@@ -50,9 +49,8 @@ def _charge(info: Mapping[str, Any], arrays: Mapping[str, Array], atoms: int) ->
             if not math.isfinite(charge := number(value)):
                 raise UnusableError(f"its charge is {value}")
             return charge
-    if "initial_charges" in arrays and (
-        charge := round(number(arrays["initial_charges"].sum()), 2)
-    ):
+    initial = arrays.get("initial_charges")
+    if initial is not None and (charge := round(number(initial.sum()), 2)):
         return charge
     for name in {"charges", "charge"} & arrays.keys():
         # A calculation's partial charges. A larger sum counts electrons, as Bader's analysis does.

@@ -34,10 +34,8 @@ def _same_run(first: VaspRun, second: VaspRun) -> bool:
 
 def _same_step(first: Frame, second: Frame) -> bool:
     # An energy that one file lacks is NaN, and tells nothing apart.
-    if (
-        not np.array_equal(first.numbers, second.numbers)
-        or abs(first.energy - second.energy) > 1e-5
-    ):
+    apart = abs(first.energy - second.energy) > 1e-5
+    if apart or not np.array_equal(first.numbers, second.numbers):
         return False
     if not all(np.isfinite(f.positions.sum() + f.cell.sum()) for f in (first, second)):
         return True  # nor do positions that one did not write

@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from ase.data import atomic_numbers
@@ -18,6 +17,8 @@ from luciola.store.readers.records import rejected, to_frame, too_large
 from luciola.structures.frame import Array, Frame
 
 _COUNT = re.compile(r"\d{1,18}")
+_RESERVED = "properties", "lattice", "pbc"
+_USUAL = {"species": "species", "z": "species", "pos": "pos", "positions": "pos"}
 _TRUE = {"t", "true", "1"}
 _ELEMENTS = {
     spelling: z
@@ -59,20 +60,14 @@ def _frame(count: int, comment: str, rows: list[list[str]], keys: Keys | None) -
             raise UnusableError(f"it announces {count} atoms, but has {len(rows)} lines of them")
         info = info_in(comment, keys)
         lower = {key.lower(): key for key in info}
-        layout, lattice, flags = (
-            info.pop(lower.get(k, ""), "") for k in ("properties", "lattice", "pbc")
-        )
+        layout, lattice, flags = (info.pop(lower.get(key, ""), "") for key in _RESERVED)
         arrays = _arrays(rows, layout, bool(keys))
         if len(vectors := _items(lattice) or ["0"] * 9) != 9:
             raise UnusableError(f"its Lattice has {len(vectors)} numbers, not 9")
         cell = np.array([*map(number, vectors)]).reshape(3, 3)
         pbc = [word.lower() in _TRUE for word in _items(flags)] or [bool(lattice)]
-        structure: dict[str, Any] = {
-            "numbers": arrays.pop("species"),
-            "positions": arrays.pop("pos"),
-            "cell": cell,
-        }
-        structure["pbc"] = np.resize(pbc, 3)
+        structure = {"numbers": arrays.pop("species"), "positions": arrays.pop("pos")}
+        structure |= {"cell": cell, "pbc": np.resize(pbc, 3)}
         if "move_mask" in arrays and (fixed := ~arrays.pop("move_mask").any(1)).any():
             structure["fixed"] = fixed
         if keys and {"round", "purpose", "converged"} <= info.keys():  # Luciola's own, in eV
@@ -92,11 +87,8 @@ def _columns(layout: str) -> tuple[Columns, int]:
     if len(words) % 3 or not all(re.fullmatch(r"[1-9]\d{0,5}", size) for size in words[2::3]):
         raise UnusableError(f"its Properties, {layout[:80]}, are not all name:type:count")
     for name, kind, size in zip(words[::3], words[1::3], words[2::3], strict=True):
-        usual = {"species": "species", "z": "species", "pos": "pos", "positions": "pos"}
-        columns[usual.get(name.lower(), name)] = (
-            kind.upper(),
-            slice(width, width := width + int(size)),
-        )
+        columns[_USUAL.get(name.lower(), name)] = kind.upper(), slice(width, width + int(size))
+        width += int(size)
     if not {"species", "pos"} <= columns.keys():
         raise UnusableError(f"its Properties, {layout[:80]}, lack species or pos")
     kind, part = columns["pos"]
@@ -110,9 +102,8 @@ def _plain(rows: list[list[str]], labelled: bool) -> list[list[str]]:
     if labelled and len(rows[0]) > 6:  # they may be forces, which a label must not lose
         raise UnusableError("its atoms have more than six columns, and no Properties name them")
     # GAMESS and its kin put the nuclear charge after the element.
-    if all(
-        len(row) > 4 and row[1].removesuffix(".0") == str(_ELEMENTS.get(row[0])) for row in rows
-    ):
+    nuclear = (len(r) > 4 and r[1].removesuffix(".0") == str(_ELEMENTS.get(r[0])) for r in rows)
+    if all(nuclear):
         return [[row[0], *row[2:5]] for row in rows]
     return [row[:4] for row in rows]
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from luciola import __version__
 from luciola import commands as actions
@@ -29,6 +30,15 @@ def _unit(text: str, quantity: str) -> str:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _option(
+    commands: list[argparse.ArgumentParser], names: str, value: str, text: str, **how: Any
+) -> None:
+    """`value` is what the help calls its value. Without one, it is a switch."""
+    how |= {"metavar": value} if value else {"action": "store_true"}
+    for command in commands:
+        command.add_argument(*names.split(), help=text, **how)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="luciola",
@@ -37,110 +47,58 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"luciola {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    folder_help = "the campaign's folder (default: the current one)"
 
     def add(action: Callable[[argparse.Namespace], None], text: str) -> argparse.ArgumentParser:
         command = commands.add_parser(action.__name__, help=text, description=text)
         command.set_defaults(action=action)
         return command
 
-    init, names = (
-        add(actions.init, "write a config and a Slurm profile to edit"),
-        [*starter.templates()],
-    )
-    init.add_argument(
-        "template",
-        nargs="?",
-        default="cluster",
-        type=str.lower,
-        choices=names,
-        metavar="TEMPLATE",
-        help=f"{', '.join(names)} (default: cluster)",
-    )
-    init.add_argument(
-        "-d", "--directory", type=Path, default=Path(), metavar="DIR", help="(default: here)"
-    )
+    init = add(actions.init, "write a config and a Slurm profile to edit")
+    names, here = [*starter.templates()], {"type": Path, "default": Path()}
+    template = {"nargs": "?", "default": "cluster", "type": str.lower, "choices": names}
+    _option([init], "template", "TEMPLATE", f"{', '.join(names)} (default: cluster)", **template)
+    _option([init], "-d --directory", "DIR", "(default: here)", **here)
 
     run = add(actions.run, "start or resume a campaign")
     study = add(actions.study, "compare search algorithms on a campaign's model, or a given one")
     check = add(actions.check, "find what would fail, before anything is queued")
-    for command in (run, study, check):
-        command.epilog = "Options after -- go to Snakemake."
-        command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
-        command.add_argument(
-            "-d", "--directory", type=Path, default=Path(), metavar="DIR", help=folder_help
-        )
-        command.add_argument(
-            "--data", nargs="+", type=Path, metavar="PATH", help="in place of the config's `data`"
-        )
-        command.add_argument(
-            "--profile",
-            default="local",
-            metavar="NAME|DIR",
-            help="local (default), slurm, or your own",
-        )
-    for command in (run, study):
-        command.add_argument(
-            "--cores", type=_count, metavar="N", help="of this machine (default: all)"
-        )
-        command.add_argument(
-            "--skip-site-check",
-            action="store_true",
-            help="for programs that only compute nodes can see",
-        )
-    check.add_argument(
-        "--write-inputs", type=Path, metavar="DIR", help="write the first job's inputs"
-    )
-    check.add_argument(
-        "--submit", action="store_true", help="run the first job, and estimate the core-hours"
-    )
+    run.epilog = study.epilog = check.epilog = "Options after -- go to Snakemake."
+    jobs, folder = [run, study, check], "the campaign's folder (default: the current one)"
+    _option(jobs, "config", "CONFIG", "a YAML file", type=Path)
+    _option(jobs, "-d --directory", "DIR", folder, **here)
+    _option(jobs, "--data", "PATH", "in place of the config's `data`", nargs="+", type=Path)
+    _option(jobs, "--profile", "NAME|DIR", "local (default), slurm, or your own", default="local")
+    _option([run, study], "--cores", "N", "of this machine (default: all)", type=_count)
+    _option([run, study], "--skip-site-check", "", "for programs that only compute nodes can see")
+    _option([check], "--write-inputs", "DIR", "write the first job's inputs", type=Path)
+    _option([check], "--submit", "", "run the first job, and estimate the core-hours")
 
-    for command in (
-        add(actions.status, "show a campaign's progress"),
-        add(actions.report, "write results/ from the calls so far"),
-        add(actions.stop, "end a running campaign and cancel its jobs"),
-    ):
-        command.add_argument(
-            "directory", type=Path, nargs="?", default=Path(), metavar="DIR", help=folder_help
-        )
+    status = add(actions.status, "show a campaign's progress")
+    report = add(actions.report, "write results/ from the calls so far")
+    stop = add(actions.stop, "end a running campaign and cancel its jobs")
+    _option([status, report, stop], "directory", "DIR", folder, nargs="?", **here)
 
     convert = add(actions.convert, "collect labelled structures into one file")
     fit = add(actions.fit, "train a model on labelled structures, and report its held-out errors")
     predict = add(actions.predict, "write a model's energies and forces for structures")
     barcode = add(actions.barcode, "plot a cluster's topological barcodes")
-    predict.add_argument("model", type=Path, metavar="MODEL", help="from `fit`, or a campaign")
-    barcode.add_argument("input", type=Path, metavar="INPUT", help="a structure file")
-    barcode.add_argument("--range", type=_count, default=10, metavar="Å", help="(default: 10)")
-    for command in (convert, fit, predict):
-        command.add_argument(
-            "inputs", type=Path, nargs="+", metavar="INPUT", help="files, folders or globs"
-        )
+    readers = [convert, fit]  # of labels
+    _option([predict], "model", "MODEL", "from `fit`, or a campaign", type=Path)
+    _option([barcode], "input", "INPUT", "a structure file", type=Path)
+    _option([barcode], "--range", "Å", "(default: 10)", type=_count, default=10)
+    _option([*readers, predict], "inputs", "INPUT", "files, folders or globs", type=Path, nargs="+")
     outputs = {convert: ".extxyz or .h5", fit: "the model", predict: ".extxyz", barcode: ".png"}
     for command, text in outputs.items():
-        command.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=text)
-    for command in (convert, fit):
-        for label in ("energy", "forces"):
-            command.add_argument(f"--{label}-key", metavar="KEY", help="if it is no usual name")
-    for command in (convert, fit, run, study, check):
-        for label, example in (("energy", "eV or hartree"), ("forces", "hartree/bohr")):
-            command.add_argument(
-                f"--{label}-unit",
-                type=partial(_unit, quantity=label),
-                metavar="UNIT",
-                help=f"of data that states none, such as {example}",
-            )
-    fit.add_argument(
-        "--model", default="gnn", metavar="NAME", help="gnn (default), topology or coulomb"
-    )
-    fit.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of `surrogate`"
-    )
-    fit.add_argument(
-        "--same-theory", action="store_true", help="declare all inputs to be of one level"
-    )
-    fit.add_argument(
-        "--seed", type=partial(_count, least=0), default=0, metavar="N", help="(default: 0)"
-    )
+        _option([command], "-o --output", "FILE", text, type=Path, required=True)
+    for label in ("energy", "forces"):
+        _option(readers, f"--{label}-key", "KEY", "if it is no usual name")
+    for label, example in (("energy", "eV or hartree"), ("forces", "hartree/bohr")):
+        text, unit = f"of data that states none, such as {example}", partial(_unit, quantity=label)
+        _option(readers + jobs, f"--{label}-unit", "UNIT", text, type=unit)
+    _option([fit], "--model", "NAME", "gnn (default), topology or coulomb", default="gnn")
+    _option([fit], "--set", "KEY=VALUE", "a setting of `surrogate`", action="append", default=[])
+    _option([fit], "--same-theory", "", "declare all inputs to be of one level")
+    _option([fit], "--seed", "N", "(default: 0)", type=partial(_count, least=0), default=0)
     return parser
 
 

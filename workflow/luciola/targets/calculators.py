@@ -36,9 +36,8 @@ class AseTarget(Target):
     def calculator(self) -> Any: ...
 
     def physics(self) -> dict[str, Any]:
-        return {
-            f"target.options.{k}": v for k, v in self.options.items() if k not in self.numerical
-        }
+        physical = {k: v for k, v in self.options.items() if k not in self.numerical}
+        return {f"target.options.{k}": v for k, v in physical.items()}
 
     def atoms(self, frame: Frame, calculator: Any) -> Atoms:
         atoms = frame.to_atoms()
@@ -71,10 +70,8 @@ class AseTarget(Target):
 
     def _require_elements(self, valid: Iterable[str]) -> None:
         if missing := {chemical_symbols[z] for z in self.numbers} - set(valid):
-            raise LuciolaError(
-                f"system: {self.settings.target.calculator} has no parameters for "
-                + ", ".join(sorted(missing))
-            )
+            name, symbols = self.settings.target.calculator, ", ".join(sorted(missing))
+            raise LuciolaError(f"system: {name} has no parameters for {symbols}")
 
     def _electrons(self) -> dict[str, int]:
         """The charge and spin, where they are not the default."""
@@ -117,9 +114,7 @@ class Xtb(AseTarget):
     def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
         super().__init__(settings, substrate)
         typed = str(self.options["method"])
-        spelt = [
-            name for name in self._METHODS if typed.lower() in (name.lower(), name[:-4].lower())
-        ]
+        spelt = [m for m in self._METHODS if typed.lower() in (m.lower(), m[:-4].lower())]
         if not spelt:
             advice = unknown_name(typed, self._METHODS)
             raise LuciolaError(f"target.options.method: {typed!r} is not available; {advice}")

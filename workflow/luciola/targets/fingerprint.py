@@ -72,9 +72,8 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _parameter_files(texts: set[str], folders: set[Path]) -> set[Path]:
     """Those named in a text, even within a line of input, or put together from several."""
-    words = {
-        re.sub("^~(?=/)", lambda _: str(Path.home()), w) for t in texts for w in (t, *t.split())
-    }
+    pieces = (piece for text in texts for piece in (text, *text.split()))
+    words = {re.sub("^~(?=/)", lambda _: str(Path.home()), piece) for piece in pieces}
     names = {word for word in words if Path(word).suffix.lower() in _PARAMETER_FILES}
     for _ in range(2 * bool(names)):
         folders = folders | {f / word for f in folders for word in words if (f / word).is_dir()}
@@ -133,10 +132,7 @@ def _alias(alias: ast.alias) -> str:
 def _bound(statement: ast.stmt) -> set[str] | None:
     """The names that it defines; None if it may do anything."""
     match statement:
-        case (
-            ast.FunctionDef(name=name, decorator_list=[])
-            | ast.ClassDef(name=name, decorator_list=[])
-        ):
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name) if not statement.decorator_list:
             return {name}
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
             return {name}

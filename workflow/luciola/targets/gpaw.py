@@ -11,10 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from luciola.errors import LuciolaError
-from luciola.settings import Settings, parse_options
 from luciola.settings.programs import GpawOptions
 from luciola.structures.frame import ATOM, Array, Frame
-from luciola.structures.substrate import Substrate
 from luciola.targets import program
 from luciola.targets.base import Run
 from luciola.targets.moments import starting_moments
@@ -35,22 +33,15 @@ def _direct_minimisation(mode: str) -> dict[str, Any]:
 
 
 class Gpaw(program.Program):
+    Options = GpawOptions
     options: GpawOptions
     _is_atom = False
 
-    def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
-        super().__init__(settings, substrate)
-        self.options = parse_options(GpawOptions, settings)
-
     def physical_options(self) -> dict[str, Any]:
         resolution = {"lcao": {"basis", "h"}, "fd": {"h"}, "pw": {"cutoff"}}[self.options.mode]
-        options = self.options.model_dump(
-            include={"xc", "mode", "smearing", "spin_polarised"} | resolution
-        )
-        options |= {
-            f"keywords.{k}": v for k, v in self.options.keywords.items() if k not in _NUMERICAL
-        }
-        return options
+        keys = {"xc", "mode", "smearing", "spin_polarised"} | resolution
+        own = {f"keywords.{k}": v for k, v in self.options.keywords.items() if k not in _NUMERICAL}
+        return self.options.model_dump(include=keys) | own
 
     def check(self) -> None:
         program.require_elements("options.moments", self.options.moments, self.numbers)
@@ -69,9 +60,7 @@ class Gpaw(program.Program):
         return twin
 
     def programs(self) -> list[list[str]]:
-        name, *rest = program.words(
-            self.options.command, self.settings.target.base_directory, "command"
-        )
+        name, *rest = self._words("command")
         # An environment that was never activated is not on the PATH.
         return [[shutil.which(name, path=Path(sys.executable).parent) or name, *rest]]
 
@@ -96,27 +85,23 @@ class Gpaw(program.Program):
             # GPAW shares the charge among the atoms, and refuses more moment than an atom has left.
             moments *= max(1 - abs(self.system.charge) / len(moments), 0.1)
         polarised = options.spin_polarised and (spin != 0 or bool(self._substrates_moments()))
+        is_atom, plane_waves = run.frame.purpose == ATOM, options.mode == "pw"
+        width = min(options.smearing, program.ATOM_SMEARING) if is_atom else options.smearing
+        fixed = polarised and spin is not None
         keywords: dict[str, Any] = {
-            "mode": {"name": "pw", "ecut": options.cutoff}
-            if options.mode == "pw"
-            else options.mode,
+            "mode": {"name": "pw", "ecut": options.cutoff} if plane_waves else options.mode,
             "xc": options.xc,
             "basis": options.basis,
             "charge": self.system.charge,
             "spinpol": polarised,
-            "occupations": {
-                "name": "fermi-dirac",
-                "width": options.smearing,
-                "fixmagmom": polarised and spin is not None,
-            },
+            "occupations": {"name": "fermi-dirac", "width": width, "fixmagmom": fixed},
             "symmetry": "off",
             "maxiter": 200,
         }
-        if run.frame.purpose == ATOM:
-            keywords["occupations"]["width"] = min(options.smearing, program.ATOM_SMEARING)
+        if is_atom:
             keywords["hund"] = polarised  # it starts from whole orbitals, not from a sphere
         positions, cell, pbc = self._placed(run.frame)
-        if options.mode != "pw":
+        if not plane_waves:
             # One cell and one grid for all structures: a changing spacing shifts the energy.
             step = 4 if any(run.frame.pbc) else 8
             edges = np.linalg.norm(cell if self.crystal is None else self.crystal, axis=1)
@@ -135,7 +120,7 @@ class Gpaw(program.Program):
             "magmoms": moments.tolist() if polarised else None,
         }
         keywords |= options.keywords
-        if run.frame.purpose == ATOM and run.mending:
+        if is_atom and run.mending:
             keywords |= _direct_minimisation(options.mode)
         request = {"atoms": atoms, "keywords": keywords}
         (run.workdir / "input.json").write_text(json.dumps(request, indent=1))
@@ -145,9 +130,8 @@ class Gpaw(program.Program):
         self.write_inputs(run)
         status = program.execute([*self.programs()[0], "run.py"], run.workdir)
         said = program.last_words(run.workdir / program.STDERR)
-        return self.recover(run) or [
-            replace(run.frame, error=f"GPAW failed (exit {status}): {said}")
-        ]
+        failed = replace(run.frame, error=f"GPAW failed (exit {status}): {said}")
+        return self.recover(run) or [failed]
 
     def can_mend(self, workdir: Path) -> bool:
         return self._is_atom and (workdir / "result.json").exists()
@@ -157,7 +141,6 @@ class Gpaw(program.Program):
             return []
         result = json.loads(path.read_bytes())
         if "forces" in result:
-            result["forces"] = np.array(result["forces"]) @ (
-                self.substrate.axes if self.substrate else np.eye(3)
-            )
+            axes = self.substrate.axes if self.substrate else np.eye(3)
+            result["forces"] = np.array(result["forces"]) @ axes
         return [replace(run.frame, **result)]

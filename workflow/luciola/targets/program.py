@@ -9,17 +9,18 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from ase.data import chemical_symbols
 
 from luciola.errors import LuciolaError
 from luciola.parallel import LAUNCHER
-from luciola.settings import unknown_name
+from luciola.settings import Settings, parse_options, unknown_name
 from luciola.settings.programs import ProgramOptions
 from luciola.structures.frame import BULK, Array, Frame
 from luciola.structures.lattice import Lattice
+from luciola.structures.substrate import Substrate
 from luciola.targets.base import KilledError, Target
 from luciola.targets.room import GAP, GAS_BOX, default_box
 
@@ -33,9 +34,13 @@ _OWN_ERROR = re.compile(r"MPI_A(bort|BORT)|forrtl: severe|Traceback|EEEEEEE|I RE
 
 
 class Program(Target):
-    options: ProgramOptions
+    Options: ClassVar[type[ProgramOptions]]
     has_mesh = True
     crystal: Array | None = None  # of a bulk reference: the cell that its mesh and grid are for
+
+    def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
+        super().__init__(settings, substrate)
+        self.options = parse_options(self.Options, settings)
 
     @cached_property
     def box(self) -> float:
@@ -75,23 +80,21 @@ class Program(Target):
     def physics(self) -> dict[str, Any]:
         if self.substrate and self.options.box:
             raise LuciolaError("target.options.box: a substrate brings its own cell")
-        room = (
-            {"kpoint_spacing": "{}×{}×{}".format(*self.mesh)}
-            if self.substrate
-            else {"box": self.box}
-        )
+        mesh = "×".join(map(str, self.mesh))
+        room = {"kpoint_spacing": mesh} if self.substrate else {"box": self.box}
         options = self.physical_options() | room
         return {f"target.options.{k}": v for k, v in options.items()} | self._substrates_moments()
 
-
-def words(command: str, base: Path, key: str) -> list[str]:
-    """A command as a list. No shell sees it, and a relative program path starts at `base`."""
-    try:
-        program, *arguments = shlex.split(command)
-    except ValueError:
-        raise LuciolaError(f"target.options.{key}: cannot read {command!r} as a command") from None
-    program = os.path.expandvars(program)
-    return [str(base / Path(program).expanduser()) if "/" in program else program, *arguments]
+    def _words(self, key: str) -> list[str]:
+        """A command as a list. No shell sees it, and a relative program path starts at `base`."""
+        command, base = getattr(self.options, key), self.settings.target.base_directory
+        try:
+            program, *arguments = shlex.split(command)
+        except ValueError:
+            problem = f"cannot read {command!r} as a command"
+            raise LuciolaError(f"target.options.{key}: {problem}") from None
+        program = os.path.expandvars(program)
+        return [str(base / Path(program).expanduser()) if "/" in program else program, *arguments]
 
 
 def execute(command: list[str], workdir: Path) -> int:
@@ -102,9 +105,8 @@ def execute(command: list[str], workdir: Path) -> int:
             [*launcher, *command], cwd=workdir, stdin=subprocess.DEVNULL, stdout=out, stderr=err
         ).returncode
     said = "".join((workdir / name).read_text(errors="replace") for name in (STDOUT, STDERR))
-    if (status and _OUT_OF_MEMORY.search(said)) or (
-        status in _KILLED and not _OWN_ERROR.search(said)
-    ):
+    signalled = status in _KILLED and not _OWN_ERROR.search(said)
+    if signalled or (status and _OUT_OF_MEMORY.search(said)):
         raise KilledError(f"{command[0]} was killed. {last_words(workdir / STDERR)}")
     return status
 
@@ -113,10 +115,8 @@ def last_words(*paths: Path) -> str:
     """The last few lines of each file, without the frames that programs draw around errors."""
     said = []
     for path in filter(Path.exists, paths):
-        lines = (
-            " ".join(line.strip(" |-=").split())
-            for line in path.read_text(errors="replace").splitlines()
-        )
+        text = path.read_text(errors="replace")
+        lines = (" ".join(line.strip(" |-=").split()) for line in text.splitlines())
         said += [line[:200] for line in lines if line and not _NOISE.search(line)][-3:]
     return " ".join(said)
 

@@ -43,17 +43,8 @@ _OURS = {
     "ML_LMLFF": "labels must come from DFT",
 }
 # Of van der Waals functionals and spin-orbit coupling; pymatgen's table may lack them.
-_UNLISTED = (
-    "IVDW_NL",
-    "ALPHA_VDW",
-    "GAMMA_VDW",
-    "LSPIN_VDW",
-    "ZAB_VDW",
-    "LVDW_ONECELL",
-    "LORBMOM",
-    "BPARAM",
-    "CPARAM",
-)
+_UNLISTED = {"IVDW_NL", "ALPHA_VDW", "GAMMA_VDW", "LSPIN_VDW", "ZAB_VDW", "LVDW_ONECELL"}
+_UNLISTED |= {"BPARAM", "CPARAM", "LORBMOM"}
 _CHOICES = {"IBRION": (1, 2, 3), "ICHARG": (0, 1, 2), "ISPIN": (1, 2)}
 
 
@@ -70,10 +61,8 @@ def normal(value: Any) -> Any:
     for number in (int, float):
         with suppress(ValueError):
             return number(value)
-    word = parts[0].capitalize()
-    return {"T": True, "True": True, "F": False, "False": False}.get(
-        word.strip(".").capitalize(), word
-    )
+    word, truths = parts[0].capitalize(), {"T": True, "True": True, "F": False, "False": False}
+    return truths.get(word.strip(".").capitalize(), word)
 
 
 def merged(cutoffs: Iterable[float], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,9 +80,8 @@ def check_overrides(overrides: Mapping[str, Any], new_tags: Iterable[str]) -> No
     # pymatgen's table, read without the seconds that importing it takes.
     spec = importlib.util.find_spec("pymatgen")
     assert spec is not None
-    tables = (
-        Path(p) / "io/vasp/incar_parameters.json" for p in spec.submodule_search_locations or ()
-    )
+    folders = spec.submodule_search_locations or ()
+    tables = (Path(folder, "io/vasp/incar_parameters.json") for folder in folders)
     known = json.loads(next(filter(Path.exists, tables)).read_bytes())
     accepted = {*known, *NUMERICAL, *_UNLISTED, *map(str.upper, new_tags)}
     for tag, value in overrides.items():

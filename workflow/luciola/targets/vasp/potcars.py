@@ -39,9 +39,8 @@ class Potcar:
 
 
 def recommended(symbol: str) -> str:
-    return symbol + next(
-        (end for end, names in _RECOMMENDED.items() if symbol in names.split()), ""
-    )
+    endings = (end for end, names in _RECOMMENDED.items() if symbol in names.split())
+    return symbol + next(endings, "")
 
 
 def potcar_root(configured: Path | None, base: Path) -> Path:

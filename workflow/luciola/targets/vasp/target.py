@@ -16,12 +16,10 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from luciola.errors import LuciolaError
-from luciola.settings import Settings, parse_options
 from luciola.settings.formulas import numbers_of
 from luciola.settings.programs import VaspOptions
 from luciola.store.vasp import VaspRun, read_vasp
 from luciola.structures.frame import ATOM, PROBE, VERIFY, Array, Frame
-from luciola.structures.substrate import Substrate
 from luciola.targets import program
 from luciola.targets.base import CUT_SHORT, Run
 from luciola.targets.moments import starting_moments
@@ -36,12 +34,9 @@ _ECHOED = ("ENCUT", "ISMEAR", "SIGMA", "ISPIN", "NELECT", "NUPDOWN", "LASPH", "L
 
 
 class Vasp(program.Program):
+    Options = VaspOptions
     options: VaspOptions
     relaxes = has_pseudo_hydrogens = True
-
-    def __init__(self, settings: Settings, substrate: Substrate | None) -> None:
-        super().__init__(settings, substrate)
-        self.options = parse_options(VaspOptions, settings)
 
     def _species(self, numbers: Sequence[int] | Array) -> list[str]:
         """Of each atom. The substrate's come first."""
@@ -60,15 +55,14 @@ class Vasp(program.Program):
         """By species, in POSCAR's order."""
         numbers = [*(self.substrate.numbers if self.substrate else ()), *self.system.numbers]
         names = [name for _, name in sorted({*zip(numbers, self._species(numbers), strict=True)})]
-        return find_potcars(
-            self._root, {name: self.options.variants.get(name, recommended(name)) for name in names}
-        )
+        variants = {name: self.options.variants.get(name, recommended(name)) for name in names}
+        return find_potcars(self._root, variants)
 
     @cached_property
     def _electrostatics(self) -> dict[str, Any]:
-        return (
-            slab_tags(self.substrate) if self.substrate else ION_TAGS if self.system.charge else {}
-        )
+        if self.substrate:
+            return slab_tags(self.substrate)
+        return ION_TAGS if self.system.charge else {}
 
     @cached_property
     def tags(self) -> dict[str, Any]:
@@ -138,11 +132,8 @@ class Vasp(program.Program):
         if not twin.substrate:
             tags |= dict.fromkeys(corrections)
         if frame.purpose == ATOM:
-            tags |= {
-                "ISMEAR": 0,
-                "SIGMA": min(tags["SIGMA"] or 1, program.ATOM_SMEARING),
-                "ISYM": 0,
-            }
+            width = min(tags["SIGMA"] or 1, program.ATOM_SMEARING)
+            tags |= {"ISMEAR": 0, "SIGMA": width, "ISYM": 0}
             if (potcar := self.potcars[chemical_symbols[frame.numbers[0]]]).hides_f_shell:
                 twin.system = twin.system.model_copy(update={"spin": round(potcar.valence) % 2})
         twin.tags = tags
@@ -154,8 +145,7 @@ class Vasp(program.Program):
     def _command(self) -> list[str]:
         # The gamma-only build can do neither k-points nor spin-orbit coupling.
         gamma = self.mesh == (1, 1, 1) and not self.noncollinear and self.options.gamma_command
-        key = "gamma_command" if gamma else "command"
-        words = program.words(getattr(self.options, key), self.settings.target.base_directory, key)
+        words = self._words("gamma_command" if gamma else "command")
         if self.noncollinear:
             return [re.sub(r"(vasp[^/]*)_(?:std|gam)(?=[^/]*$)", r"\1_ncl", word) for word in words]
         return words

@@ -9,7 +9,7 @@ import numpy as np
 from ase.data import chemical_symbols
 from matplotlib.figure import Figure
 
-from luciola.results.report.figures import new_figure
+from luciola.results.report.figures import new_plot
 from luciola.results.stability import Stability
 from luciola.results.tables import Row, Table
 
@@ -26,11 +26,9 @@ def sweep_table(stability: Stability, rows: list[Row]) -> Table:
         "binding_energy": ("binding (eV/atom)", ".4f"),
         "formation_energy": ("formation (eV)", ".3f"),
     }
-    columns: dict[str, Mapping[str, Any]] = (
-        {"formation_energy": stability.formation}
-        if stability.area
-        else {"binding_energy": stability.binding}
-    )
+    columns: dict[str, Mapping[str, Any]] = {"binding_energy": stability.binding}
+    if stability.area:
+        columns = {"formation_energy": stability.formation}
     for z, differences in stability.second_differences.items():
         key = f"second_difference_{chemical_symbols[z]}"
         columns[key], shown[key] = differences, (f"Δ₂E in {chemical_symbols[z]} (eV)", ".3f")
@@ -72,8 +70,7 @@ def _against_count(stability: Stability, values: Mapping[str, float], z: int, la
         counts = zip(stability.elements, stability.counts[formula], strict=True)
         rest = "".join(f"{chemical_symbols[other]}{n}" for other, n in counts if other != z)
         lines[rest].append((stability.counts[formula][column], value))
-    figure = new_figure(5, 3.6)
-    axes = figure.subplots()
+    figure, axes = new_plot()
     for rest, points in lines.items():
         axes.plot(*np.transpose(sorted(points)), "o-", markersize=4, label=f"with {rest}")
     if 1 < len(lines) <= _LEGEND:
@@ -84,8 +81,7 @@ def _against_count(stability: Stability, values: Mapping[str, float], z: int, la
 
 
 def _mixing(stability: Stability, binary: list[list[str]]) -> Figure:
-    figure = new_figure(5, 3.6)
-    axes = figure.subplots()
+    figure, axes = new_plot()
     for series in binary:
         column, size = stability.varying(series)[1], stability.counts[series[0]].sum()
         share, excess, above = np.transpose(
@@ -106,8 +102,8 @@ def _phases(stability: Stability) -> Figure:
     assert stability.area
     turns = [low for low, _ in stability.phases.values() if math.isfinite(low)]
     ends = np.array([min([-2, *turns]) - 0.3, max([0, *turns]) + 0.3])
-    figure = new_figure(5, 3.6)
-    axes, scale = figure.subplots(), 1000 / stability.area
+    figure, axes = new_plot()
+    scale = 1000 / stability.area
     for energy, count in stability.lines.values():
         axes.plot(ends, scale * (energy - count * ends), color="#ccc", lw=0.8)
     for name, span in stability.phases.items():

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import erf
 
-from luciola.results.report.figures import BLUE, ORANGE, new_figure
+from luciola.results.report.figures import BLUE, ORANGE, new_plot
 from luciola.results.tables import Table
 from luciola.structures.frame import Frame
 
@@ -19,8 +19,7 @@ def progress_figure(calls: Sequence[Frame]) -> Figure:
     """`calls` are of one formula, and have a label among them."""
     energies = np.array([c.energy if c.is_candidate and not c.error else np.nan for c in calls])
     excess, counts = energies - np.nanmin(energies), np.arange(1, len(calls) + 1)
-    figure = new_figure(5, 3.6)
-    axes = figure.subplots()
+    figure, axes = new_plot()
     axes.plot(counts, excess, ".", color=BLUE, label="label", rasterized=len(calls) > 2000)
     axes.step(counts, np.fmin.accumulate(excess), where="post", color=ORANGE, label="lowest so far")
     axes.set_yscale("symlog", linthresh=0.1)
@@ -42,8 +41,7 @@ def prediction_figures(calls: Sequence[Frame]) -> dict[str, Figure]:
     labels, predicted, sigma, rounds = np.array(
         [(call.energy, call.predicted, call.uncertainty, call.round) for call in chosen]
     ).T
-    parity = new_figure(5, 3.6)
-    axes = parity.subplots()
+    parity, axes = new_plot()
     axes.axline((0, 0), slope=1, color="black", lw=0.7)
     axes.errorbar(labels - zero, predicted - zero, sigma, fmt="none", ecolor="#bbb", zorder=1)
     dots = axes.scatter(labels - zero, predicted - zero, 14, rounds, zorder=2)
@@ -53,8 +51,7 @@ def prediction_figures(calls: Sequence[Frame]) -> dict[str, Figure]:
         return {"predictions": parity}
 
     scores = np.sort(np.abs(labels - predicted)[known] / sigma[known])
-    calibration = new_figure(5, 3.6)
-    axes = calibration.subplots()
+    calibration, axes = new_plot()
     axes.plot([0, 100], [0, 100], color="black", lw=0.7)
     shares = 100 * np.arange(len(scores) + 1) / len(scores)
     axes.step([0, *100 * erf(scores / 2**0.5), 100], [*shares, 100], where="post", color=BLUE)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from luciola.results.report.figures import new_figure, png
+from luciola.results.report.figures import new_plot, png
 from luciola.structures.frame import Array
 
 _MOST_ARROWS = 6  # of a path: its last ones
@@ -30,8 +30,7 @@ class Landscape:
         return "x,y,predicted_energy,minimum,path\n" + "".join(rows)
 
     def figure(self, title: str) -> bytes:
-        figure = new_figure(7.5, 6)
-        axes = figure.subplots()
+        figure, axes = new_plot(7.5, 6)
         excess = self.energies - self.energies[0]
         order = np.argsort(-excess)  # the low ones on top
         highest = max(float(np.percentile(excess, 90)), excess.min() + 0.01)

@@ -18,6 +18,7 @@ _SHOWN = {
     "max_force": ("force (eV/Å)", ".3f"),
     "converged": ("verified minimum", ""),
 }
+_RERANKED = ("rank", "energy", "relative_energy", "moment", "max_force", "error")
 
 
 def isomer_table(
@@ -53,9 +54,7 @@ def isomer_table(
     for name, outcomes in reranked.items():
         energies = sorted(call.energy for call in outcomes if call and not call.error)
         for row, call in zip(rows, outcomes, strict=True):
-            columns: Row = dict.fromkeys(
-                ("rank", "energy", "relative_energy", "moment", "max_force", "error")
-            )
+            columns: Row = dict.fromkeys(_RERANKED)
             if call and call.error:
                 columns["error"] = call.error
             elif call:

@@ -108,9 +108,8 @@ class Stability:
         result = {}
         for series in self.alloys:
             ends, counts = self._ends(series), np.array([self.counts[f] for f in series])
-            plane = np.linalg.lstsq(
-                [self.counts[f] for f in ends], [self.energies[f] for f in ends]
-            )[0]
+            corners = [self.counts[f] for f in ends]
+            plane = np.linalg.lstsq(corners, [self.energies[f] for f in ends])[0]
             excess = ([self.energies[f] for f in series] - counts @ plane) / counts[0].sum()
             for formula, n, own in zip(series, counts, excess, strict=True):
                 hull = linprog(excess, A_eq=counts.T, b_eq=n).fun

@@ -32,10 +32,8 @@ class Table:
 
     def csv(self) -> str:
         keys, stream = [*dict.fromkeys(key for row in self.rows for key in row)], io.StringIO()
-        lines: list[list[Any]] = [
-            keys or [*self.shown],
-            *([row.get(key) for key in keys] for row in self.rows),
-        ]
+        values: list[list[Any]] = [[row.get(key) for key in keys] for row in self.rows]
+        lines = [keys or [*self.shown], *values]
         csv.writer(stream).writerows([*map(_cell, line)] for line in lines)
         return stream.getvalue()
 

@@ -33,9 +33,7 @@ def walk(model: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[st
 
 
 def reference_page() -> str:
-    tables = (
-        f"\n## `target.options` of `{name}`\n\n{_table(model)}" for name, model in OPTIONS.items()
-    )
+    tables = [f"\n## `target.options` of `{name}`\n\n{_table(m)}" for name, m in OPTIONS.items()]
     return _HEAD + _table(Settings) + "".join(tables)
 
 

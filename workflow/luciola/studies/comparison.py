@@ -29,10 +29,8 @@ _CHANGES: dict[str, dict[str, Any]] = {
 
 def model_file(campaign: Campaign) -> Path:
     """The user's model if learning is off, and else the one that the campaign ended with."""
-    surrogate = campaign.settings.surrogate
-    return (
-        surrogate.file if surrogate.file and not surrogate.learn else campaign.folder.latest_model()
-    )
+    file, learn = campaign.settings.surrogate.file, campaign.settings.surrogate.learn
+    return file if file and not learn else campaign.folder.latest_model()
 
 
 def run_files(campaign: Campaign) -> dict[tuple[str, int], str]:

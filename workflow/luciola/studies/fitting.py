@@ -49,10 +49,8 @@ def fit(
     models.require_label_count(lambda most: holds_more(inputs, most), settings)
     data, rng = read_dataset(inputs, keys, MAX_SLAB_ATOMS), np.random.default_rng(seed)
     protect(output, data, lambda path: kind_if_whole(path) in models.KINDS)
-    checkpoint, plot, table = (
-        output.with_name(f"{output.name}.{ending}")
-        for ending in ("partial", "parity.png", "errors.json")
-    )
+    endings = "partial", "parity.png", "errors.json"
+    checkpoint, plot, table = (output.with_name(f"{output.name}.{ending}") for ending in endings)
     require_replaceable(checkpoint, lambda path: kind_if_whole(path) == "training")
     require_replaceable(plot, is_our_png)
     require_replaceable(table, _is_our_table)
@@ -111,14 +109,10 @@ def _is_our_table(path: Path) -> bool:
 def _compared(labels: list[Frame], predictions: list[Frame]) -> dict[str, tuple[Array, Array]]:
     sizes = np.array([len(frame.numbers) for frame in labels])
     true, predicted = (np.array([frame.energy for frame in side]) for side in (labels, predictions))
-    pairs = {
-        "energy (eV)": (true, predicted),
-        "energy (eV/atom)": (true / sizes, predicted / sizes),
-    }
-    both = zip(labels, predictions, strict=True)
-    if forces := [
-        (a.forces, b.forces) for a, b in both if a.forces is not None and b.forces is not None
-    ]:
+    pairs = {"energy (eV)": (true, predicted)}
+    pairs["energy (eV/atom)"] = true / sizes, predicted / sizes
+    both = ((a.forces, b.forces) for a, b in zip(labels, predictions, strict=True))
+    if forces := [(a, b) for a, b in both if a is not None and b is not None]:
         true, predicted = (np.concatenate(side).ravel() for side in zip(*forces, strict=True))
         pairs["forces (eV/Å)"] = true, predicted
     return pairs

@@ -79,9 +79,8 @@ def _settings_of(name: str, settings: Surrogate) -> Surrogate:
     if name == "gnn":
         return settings.model_copy(update={"model": "gnn", "focus": False})
     tuning = settings.tuning.model_copy(update=_TUNERS[name])
-    return settings.model_copy(
-        update={"model": "coulomb", "regressor": "boosted", "tuning": tuning}
-    )
+    changes = {"model": "coulomb", "regressor": "boosted", "tuning": tuning}
+    return settings.model_copy(update=changes)
 
 
 def validation_run(campaign: Campaign, name: str, split: str) -> None:
@@ -91,19 +90,16 @@ def validation_run(campaign: Campaign, name: str, split: str) -> None:
     groups = twin_groups(frames) if split == "twins" else np.arange(len(frames))
     fold = folds(groups, settings.validation.folds, campaign.rng(0, split))
     energies = np.array([frame.energy for frame in frames])
-    results: dict[str, Array] = {"predicted": 0 * energies}
     size = len(campaign.space)
-    results["features"] = features = np.array(
-        [eigenvalues(f.numbers, f.positions, size) for f in frames]
-    )
+    features = np.array([eigenvalues(f.numbers, f.positions, size) for f in frames])
+    results: dict[str, Array] = {"predicted": 0 * energies, "features": features}
     for number in np.unique(fold).tolist():
         held = fold == number
         if name == "gnn" or name in _TUNERS:
             training, rng = list(compress(frames, ~held)), campaign.rng(number, "validation")
             checkpoint = path.with_suffix(f".{number}.partial")
-            model = fit_model(
-                None, training, _settings_of(name, settings.surrogate), rng, checkpoint
-            )
+            surrogate = _settings_of(name, settings.surrogate)
+            model = fit_model(None, training, surrogate, rng, checkpoint)
             predicted = np.array([frame.energy for frame in model.predict(frames)])
             if isinstance(model, EnergyModel):
                 shap = model.regressor.shap_values(features[held])[:, :-1]  # type: ignore[attr-defined]
@@ -127,13 +123,9 @@ def validation(campaign: Campaign) -> None:
     from luciola.store.extxyz import extxyz
 
     root, (frames, outliers) = campaign.folder.root, sorted_out(campaign)
-    runs = {
-        run: read_arrays(root / name, "validation")[0] for run, name in run_files(campaign).items()
-    }
-    energies, lowest = (
-        np.array([f.energy for f in frames]),
-        min(frames, key=lambda f: f.energy),
-    )
+    files = run_files(campaign)
+    runs = {run: read_arrays(root / name, "validation")[0] for run, name in files.items()}
+    energies, lowest = np.array([f.energy for f in frames]), min(frames, key=lambda f: f.energy)
     numbers = {
         "structures": len(frames),
         "outliers": [frame.energy for frame in outliers],

@@ -36,8 +36,7 @@ def draw_parity(axes: Any, title: str, labels: Array, predictions: Array) -> Non
 
 def parity_plot(quantities: dict[str, tuple[Array, Array]]) -> bytes:
     figure = new_figure(4.5 * len(quantities), 4.3)
-    for axes, (name, pair) in zip(
-        figure.subplots(1, len(quantities), squeeze=False)[0], quantities.items(), strict=True
-    ):
+    panels = figure.subplots(1, len(quantities), squeeze=False)[0]
+    for axes, (name, pair) in zip(panels, quantities.items(), strict=True):
         draw_parity(axes, name, *pair)
     return png(figure)

@@ -59,9 +59,8 @@ def embed(descriptors: Array, rng: Generator) -> Array:
         structures, model = atoms.unflatten(0, descriptors.shape[:2]), Embedding(atoms.shape[1])
         _train([*model.parameters()], model.reconstruction_error, structures)
         pooled = model.pooled(structures).detach()
-        _train(
-            [*model.encoder.parameters(), *model.decoder.parameters()], model.negative_elbo, pooled
-        )
+        autoencoder = [*model.encoder.parameters(), *model.decoder.parameters()]
+        _train(autoencoder, model.negative_elbo, pooled)
         return model.encoder(pooled)[:, :2].detach().numpy()
 
 

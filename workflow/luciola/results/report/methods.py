@@ -27,7 +27,8 @@ _SOURCES = {
     "phases": ("K. Reuter and M. Scheffler, Phys. Rev. B 65, 035406 (2001)", "10.1103/PhysRevB.65.035406"),
 }  # fmt: skip
 _SCOUTING = "When the search stalled, every other round began afresh, with κ doubled."
-_PLAIN_VASP = {"PREC", "LREAL", "LASPH", "ISMEAR", "SIGMA", "ISPIN", "ISYM", "ENCUT", "DIPOL"}
+_STATED_VASP = ("ENCUT", "ISMEAR", "SIGMA", "ISPIN")
+_PLAIN_VASP = {*_STATED_VASP, "PREC", "LREAL", "LASPH", "ISYM", "DIPOL"}
 
 
 @dataclass
@@ -107,13 +108,9 @@ class Methods:
                 other = {"METAGGA", "LHFCALC", "XC"} & tags.keys()
                 pbe = tags.get("GGA", "Pe" * ("PBE" in titles[0])) == "Pe" and not other
                 parts = [f"the PBE functional{self._cite('PBE')}"] if pbe else []
-                parts += [
-                    f"{k} = {str(v).upper()}" for k, v in tags.items() if k not in _PLAIN_VASP
-                ]
+                parts += [f"{k} = {str(tags[k]).upper()}" for k in tags if k not in _PLAIN_VASP]
                 parts += [f"the potentials {' and '.join(titles)}", room]
-                parts += [
-                    f"{k} = {tags[k]}" for k in ("ENCUT", "ISMEAR", "SIGMA", "ISPIN") if k in tags
-                ]
+                parts += [f"{k} = {tags[k]}" for k in _STATED_VASP if k in tags]
                 return f"{program}, using {', '.join(parts)}"
             case "gpaw":
                 program = f"GPAW{self._cite('gpaw')}"

@@ -62,6 +62,5 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        return templates.get_template("page.html").render(
-            vars(self) | vars(self.provenance), figures=figures
-        )
+        page = templates.get_template("page.html")
+        return page.render(vars(self) | vars(self.provenance), figures=figures)

@@ -18,10 +18,8 @@ def validation_figure(energies: Array, outliers: Array, runs: Runs) -> bytes:
     data.hist([energies, outliers], 50, stacked=True, log=True, label=["used", "outliers"])
     data.set(title="The data", xlabel="energy (eV)", ylabel="structures")
     data.legend()
-    known = np.isfinite(first["fitted"])
-    draw_parity(
-        training, f"{model}, training labels of one fold", energies[known], first["fitted"][known]
-    )
+    known, title = np.isfinite(first["fitted"]), f"{model}, training labels of one fold"
+    draw_parity(training, title, energies[known], first["fitted"][known])
     draw_parity(test, f"{model}, held out, {split} folds", energies, first["predicted"])
     if "shap" in first:
         _draw_shap(shap, first["shap"], first["features"])

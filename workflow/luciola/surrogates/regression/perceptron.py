@@ -73,7 +73,6 @@ class Perceptron:
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> Self:
         network = _network(len(arrays["0.weight"]))
-        network.load_state_dict(
-            {name: torch.as_tensor(arrays[name]) for name in network.state_dict()}
-        )
+        state = {name: torch.as_tensor(arrays[name]) for name in network.state_dict()}
+        network.load_state_dict(state)
         return cls(network.eval(), arrays["scale"])

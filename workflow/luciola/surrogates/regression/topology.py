@@ -43,9 +43,8 @@ def _counts(bars: Array, letters: str, settings: Topology) -> list[Array]:
 
 def count_bars(bars: Sequence[Array], settings: Topology) -> Array:
     kinds = zip(bars, KINDS, strict=True)
-    return np.concatenate(
-        [c for part, kind in kinds for c in _counts(part, getattr(settings, kind), settings)]
-    )
+    counts = [c for part, kind in kinds for c in _counts(part, getattr(settings, kind), settings)]
+    return np.concatenate(counts)
 
 
 def fingerprint(
@@ -59,8 +58,7 @@ def fingerprint(
             bars = barcodes(positions[numbers == element], settings.range, dimension)
             parts.append(count_bars(bars, settings))
         for a, b in combinations(elements, 2):
-            lengths = np.linalg.norm(
-                positions[numbers == a, None] - positions[numbers == b], axis=2
-            ).ravel()
+            offsets = positions[numbers == a, None] - positions[numbers == b]
+            lengths = np.linalg.norm(offsets, axis=2).ravel()
             parts += _counts(np.column_stack([0 * lengths, lengths]), "d", settings)
     return np.concatenate(parts).astype(np.float32)

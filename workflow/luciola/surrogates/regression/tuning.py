@@ -64,9 +64,8 @@ def tune(
         return float(np.sqrt(np.mean(np.square(errors or [0]))))
 
     def share(points: Sequence[Array]) -> list[float]:
-        with ThreadPoolExecutor(
-            int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
-        ) as pool:
+        threads = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+        with ThreadPoolExecutor(threads) as pool:
             return [*pool.map(score, points)]
 
     optimiser, tried = OPTIMISERS[settings.method](len(RANGES), settings, rng), []

@@ -1,10 +1,13 @@
 import shutil
+import sys
 
 import pytest
 import yaml
 
 from luciola.cli import main
+from luciola.errors import LuciolaError
 from luciola.launcher.profiles import Profile
+from running import run
 from vasp_site import events, vasp_config
 
 
@@ -78,7 +81,36 @@ def test_a_profile_that_cannot_start_is_not_ready(tmp_path, capsys, monkeypatch,
 )
 def test_a_limit_that_snakemake_insists_on_is_supplied(tmp_path, profile, given, added):
     (tmp_path / "config.yaml").write_text(yaml.dump(profile))
-    assert Profile.find(str(tmp_path)).missing_limits(given) == added
+    assert Profile.find(str(tmp_path), given).missing_limits == added
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "slurm", "conda"),
+    [
+        ("executor: $QUEUE", [], True, False),
+        ("cores: 1", ["-e", "slurm", "--software-dep", "conda"], True, True),
+        ("__use_yte__: true\nsdm: ?'con' + 'da'", [], False, True),
+        ("use-conda: false", ["--config", "name=anaconda"], False, False),
+    ],
+)
+def test_a_profile_means_what_it_does_to_snakemake(
+    tmp_path, monkeypatch, text, given, slurm, conda
+):
+    monkeypatch.setenv("QUEUE", "slurm")
+    (tmp_path / "config.yaml").write_text(text)
+    profile = Profile.find(str(tmp_path), given)
+    assert (profile.uses_slurm, profile.uses_conda) == (slurm, conda)
+
+
+def test_a_profile_may_not_repeat_a_key(tmp_path):
+    (tmp_path / "config.yaml").write_text("cores: 1\ncores: 2")
+    with pytest.raises(LuciolaError, match="`cores` is given twice"):
+        Profile.find(str(tmp_path))
+
+
+def test_the_shipped_local_profile_needs_no_snakemake():
+    code = "import sys; from luciola.launcher import preflight, run; run.Profile.find('local')"
+    run([sys.executable, "-c", code + "; assert 'snakemake' not in sys.modules"])
 
 
 def test_the_executable_may_come_from_the_setup_line(tmp_path):

@@ -1,3 +1,3 @@
 from luciola.launcher import executor
 
-executor.mend_slurm_executor(loop.campaign.folder)
+executor.register()

@@ -12,7 +12,6 @@ from typing import Any
 from luciola.campaign import driver
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
-from luciola.launcher import submission
 from luciola.launcher.jobs import after_setup, mpi_launcher, ranks
 from luciola.launcher.profiles import Profile
 
@@ -22,12 +21,8 @@ _COUNTS = ("tasks", "tasks_per_node", "nodes", "cpus_per_task", "mem_mb", "mem_m
 
 def check(campaign: Campaign, profile: Profile, in_conda: bool = False) -> None:
     """Raise with every problem of the profile and this site."""
-    rules = [
-        "label",
-        "train",
-        "search",
-        *["validation_run"] * bool(campaign.settings.validation.models),
-    ]
+    rules = ["label", "train", "search"]
+    rules += ["validation_run"] * bool(campaign.settings.validation.models)
     problems = list(_missing_tools(profile, in_conda)) or [
         f"{rule}: {problem}"
         for rule in rules
@@ -50,7 +45,7 @@ def notes(campaign: Campaign, profile: Profile) -> Iterator[str]:
     for rule in ("train", "search"):
         if cpu_only and _wants_gpu(profile.resources(rule)):
             yield f"{rule} asks for a GPU, but this torch or surrogate.device keeps to the CPU"
-    if profile.options.get("slurm-array-jobs"):
+    if profile.option("slurm-array-jobs"):
         yield "`slurm-array-jobs` is ignored, and each job is submitted singly"
     if profile.uses_slurm:
         for problem in _problems("study_run", campaign, profile, in_conda=True):
@@ -62,7 +57,7 @@ def _missing_tools(profile: Profile, in_conda: bool) -> Iterator[str]:
         if not shutil.which(tool):
             yield f"`{tool}` is not installed here; is this a login node?"
     # As Snakemake looks for it, since it may be a shell function.
-    wants_conda = in_conda and not profile.options.get("conda-base-path")
+    wants_conda = in_conda and not profile.option("conda-base-path")
     if wants_conda and _in_shell({}, "type conda").returncode:
         yield "conda environments need `conda`, which is not on PATH"
 
@@ -94,6 +89,10 @@ def _require_types(resources: Mapping[str, Any]) -> None:
 
 def _torch_lacks_cuda() -> bool:
     return "+cpu" in importlib.metadata.version("torch")
+
+
+def _needs_cuda(rule: str, campaign: Campaign) -> bool:
+    return rule in ("train", "search") and campaign.settings.surrogate.device == "cuda"
 
 
 def _wants_gpu(resources: Mapping[str, Any]) -> bool:
@@ -143,19 +142,16 @@ def _software_problems(
         code = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI"
         if (trial := _in_shell(resources, shlex.join([sys.executable, "-c", code]))).returncode:
             yield f"MPI ranks need mpi4py and an MPI library: ...{trial.stderr.strip()[-200:]}"
-    needs_cuda = rule in ("train", "search") and campaign.settings.surrogate.device == "cuda"
-    if needs_cuda and _torch_lacks_cuda():
+    if _needs_cuda(rule, campaign) and _torch_lacks_cuda():
         yield "surrogate.device is cuda, but this torch was built without it"
 
 
 def _queue_problems(rule: str, campaign: Campaign, profile: Profile) -> Iterator[str]:
     if not profile.uses_slurm:
         return
-    if (
-        rule in ("train", "search")
-        and campaign.settings.surrogate.device == "cuda"
-        and not _wants_gpu(profile.resources(rule))
-    ):
+    from luciola.launcher import submission  # which imports Snakemake
+
+    if _needs_cuda(rule, campaign) and not _wants_gpu(profile.resources(rule)):
         yield "surrogate.device is cuda, but the profile asks for no GPU"
     # Retries ask for more, and one that no partition can hold would wait for ever.
     for attempt in (1, driver.attempts(campaign)):

@@ -21,27 +21,32 @@ _LOCAL_RULES = ("seed", "collect", "select", "report", "landscape", "study", "va
 _NOT_FOR_CAMPAIGNS = ("dryrun", "touch", "slurm-jobstep")
 
 
-def _parse(path: Path, executor: Any) -> Namespace:
-    from snakemake.cli import get_argument_parser
+def _parse(path: Path, given: Sequence[str]) -> Namespace:
+    from snakemake.cli import parse_args
+    from snakemake.profiles import ProfileConfigFileParser
     from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
     registry, file = ExecutorPluginRegistry(), path / "config.yaml"
+    snakefile = workflow_root() / "Snakefile"
     usable = sorted(set(registry.get_registered_plugins()).difference(_NOT_FOR_CAMPAIGNS))
-    if executor in _NOT_FOR_CAMPAIGNS:
-        raise LuciolaError(f"{file}: the executor `{executor}` cannot run a campaign")
-    if executor not in usable:
-        raise LuciolaError(
-            f"{file}: the executor `{executor}` is not installed. Install its Snakemake plugin, "
-            f"or choose from: {', '.join(usable)}"
-        )
+    read_yaml(file)  # to refuse a repeated key, which Snakemake lets erase the first
     try:
-        with redirect_stderr(io.StringIO()) as said:
-            parsed = get_argument_parser([path]).parse_args([])
-        parsed.executor_settings = registry.get_plugin(executor).get_settings(parsed)
+        with redirect_stderr(io.StringIO()) as said, file.open() as stream:
+            executor = ProfileConfigFileParser().parse(stream).get("executor", "local")
+            if executor in usable:
+                parsed = parse_args([f"--snakefile={snakefile}", f"--profile={path}", *given])[1]
+                plugin = registry.get_plugin(parsed.executor or "local")
+                parsed.executor_settings = plugin.get_settings(parsed)
+                return parsed
     except (SystemExit, Exception) as error:
         reason = said.getvalue().rpartition("error: ")[2].strip() or error
-        raise LuciolaError(f"Snakemake refuses {file}: {reason}") from None
-    return parsed
+        raise LuciolaError(f"Snakemake refuses {' '.join([str(file), *given])}: {reason}") from None
+    if executor in _NOT_FOR_CAMPAIGNS:
+        raise LuciolaError(f"{file}: the executor `{executor}` cannot run a campaign")
+    raise LuciolaError(
+        f"{file}: the executor `{executor}` is not installed. Install its Snakemake plugin, "
+        f"or choose from: {', '.join(usable)}"
+    )
 
 
 def _value(name: str, resource: Any, attempt: int, threads: int) -> Any:
@@ -66,11 +71,11 @@ def _value(name: str, resource: Any, attempt: int, threads: int) -> Any:
 @dataclass(frozen=True)
 class Profile:
     path: Path
-    options: dict[str, Any]  # as written
     parsed: Namespace | None = None  # the shipped local profile is not worth importing Snakemake
 
     @classmethod
-    def find(cls, name: str) -> Self:
+    def find(cls, name: str, given: Sequence[str] = ()) -> Self:
+        """`given` are options for Snakemake, which outrank the profile's."""
         shipped = {path.name: path for path in (workflow_root() / "profiles").iterdir()}
         path = Path(name) if (Path(name) / "config.yaml").exists() else shipped.get(name)
         if path is None:
@@ -78,40 +83,38 @@ class Profile:
                 f"--profile {name} is no folder with a config.yaml, nor a shipped profile; "
                 + unknown_name(name, shipped)
             )
-        if not isinstance(options := read_yaml(path / "config.yaml") or {}, dict):
-            raise LuciolaError(f"cannot read {path / 'config.yaml'}: it needs `key: value` lines")
-        if path == shipped["local"]:
-            return cls(path.absolute(), options)
-        parsed = _parse(path.absolute(), options.get("executor") or "local")
-        profile, rules = cls(path.absolute(), options, parsed), (*needs.THREADS, *_LOCAL_RULES)
+        if path == shipped["local"] and not given:
+            return cls(path.absolute())
+        profile = cls(path.absolute(), _parse(path.absolute(), given))
+        rules = (*needs.THREADS, *_LOCAL_RULES)
         for section in ("set-resources", "set-threads", "groups"):
             for rule in profile._section(section).keys() - rules:
                 advice = unknown_name(rule, rules)
                 raise LuciolaError(f"{path / 'config.yaml'}: {section}.{rule} is no rule; {advice}")
         return profile
 
-    def _section(self, name: str) -> dict[str, Any]:
-        return dict(getattr(self.parsed, name.replace("-", "_"), None) or {})
+    def option(self, name: str) -> Any:
+        return getattr(self.parsed, name.replace("-", "_"), None)
 
-    @property
-    def is_local(self) -> bool:
-        return self.options.get("executor") in (None, "local")
+    def _section(self, name: str) -> dict[str, Any]:
+        return dict(self.option(name) or {})
 
     @property
     def uses_slurm(self) -> bool:
-        return self.options.get("executor") == "slurm"
+        return self.option("executor") == "slurm"
 
     @property
     def uses_conda(self) -> bool:
-        methods = [self.options.get(key) for key in ("sdm", "software-deployment-method")]
-        return "conda" in str(methods) or bool(self.options.get("use-conda"))
+        methods = [method.name for method in self.option("software-deployment-method") or ()]
+        return "CONDA" in methods or bool(self.option("use-conda"))
 
-    def missing_limits(self, given: Sequence[str]) -> list[str]:
-        """Options without which Snakemake would not start. The `given` ones will follow them."""
-        has_jobs = self.options.get("jobs") or any(w.startswith(("-j", "--jobs")) for w in given)
-        if has_jobs or (self.is_local and self.options.get("cores")):
+    @property
+    def missing_limits(self) -> list[str]:
+        """Options without which Snakemake would not start."""
+        is_local = self.option("executor") in (None, "local")
+        if not self.parsed or self.option("jobs") or (is_local and self.option("cores")):
             return []
-        return ["--cores=all"] if self.is_local else ["--jobs=20"]
+        return ["--cores=all"] if is_local else ["--jobs=20"]
 
     def group(self, rule: str) -> str | None:
         return self._section("groups").get(rule)

@@ -1,7 +1,7 @@
 """Runs Snakemake on a campaign, and shows its progress instead of its chatter."""
 
+import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from luciola.campaign import driver
-from luciola.campaign.folder import CALLS, JOB
+from luciola.campaign.folder import CALLS
 from luciola.campaign.labelling import label
 from luciola.campaign.state import Campaign
 from luciola.errors import LuciolaError
@@ -31,11 +32,6 @@ _QUESTIONS = (
     "print_compilation", "containerize", "unlock", "archive", "generate_unit_tests",
 )  # fmt: skip
 _LARGEST_FILE = 20_000_000  # bytes; a failed step frees what it had written
-_JOB_ERROR = re.compile(
-    r"Error in rule label:\s+message: SLURM-job '\d+' failed[^\n]*?status is: '(\w+)'"
-    r".*?output: rounds/(\d+)/jobs/(\d+)\.h5",
-    re.DOTALL,
-)
 
 
 def is_question(options: Sequence[str]) -> bool:
@@ -81,8 +77,9 @@ class Launch:
             while self._drive(log := self._log_path()):
                 # On a full disk the logs may have had no room to say so.
                 require_space(self.campaign.folder.root, _LARGEST_FILE)
-                if not self._write_off_lost_jobs(log):
-                    raise LuciolaError(self._explain(log))
+                failures = self._failures(log)
+                if not self._write_off_lost_jobs(failures):
+                    raise LuciolaError(self._explain(failures, log))
             if self.profile.uses_slurm:
                 slurm.forget_clusters(self.campaign.folder)
         except _TerminatedError:
@@ -100,20 +97,16 @@ class Launch:
         config, folder = log.with_suffix(".json"), self.campaign.folder
         settings = self.campaign.settings
         write_atomically(config, settings.model_dump_json(indent=2), bool(settings.secrets))
-        words: list[str | Path] = [sys.executable, "-m", "snakemake", *self.targets]
+        words: list[str | Path] = [sys.executable, "-m", "luciola.launcher.events"]
+        words += [log.with_suffix(".jsonl"), *self.targets]
         words += ["--snakefile", workflow_root() / "Snakefile", "--configfile", config]
         words += ["--directory", folder.root, "--profile", self.profile.path]
         # The guarantees must hold under a user's own profile too.
         words += ["--rerun-triggers", "mtime", "--nolock", "--ignore-incomplete", "--keep-going"]
-        words += self.profile.missing_limits(self.options)
         if self.profile.uses_slurm:
             words += ["--slurm-jobname-prefix", slurm.job_prefix(folder)]
-            words += [
-                "--slurm-logdir",
-                folder.root / "logs/slurm",
-                "--slurm-pass-command-as-script",
-            ]
-        return [*words, *self.options]
+            words += ["--slurm-logdir", folder.root / "logs/slurm"]
+        return [*words, *self.profile.missing_limits, *self.options]
 
     def _wait_for_survivors(self) -> None:
         """Jobs outlive a killed controller, and Snakemake would submit them a second time."""
@@ -128,11 +121,9 @@ class Launch:
                 raise KeyboardInterrupt
 
     def _drive(self, log: Path) -> int:
-        command, environment = self._command(log), None
-        if self.profile.uses_slurm:
-            environment = slurm.outside_any_job()
+        command = self._command(log)
         with log.open("wb") as stream:
-            process = subprocess.Popen(command, stdout=stream, stderr=stream, env=environment)
+            process = subprocess.Popen(command, stdout=stream, stderr=stream)
         try:
             self._follow(process)
         except BaseException as cause:
@@ -159,31 +150,37 @@ class Launch:
                 rows = [HEADINGS] * (first == 0) + [r.cells() for r in rounds if r.round >= first]
                 print("".join(text_row(row) + "\n" for row in rows), end="", flush=True)
 
-    def _write_off_lost_jobs(self, log: Path) -> bool:
+    def _failures(self, log: Path) -> list[dict[str, Any]]:
+        """The run's events, less the failures that a later attempt made good."""
+        path, root = log.with_suffix(".jsonl"), self.campaign.folder.root
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []  # whole ones only
+        return [
+            event
+            for event in map(json.loads, lines)
+            if not any((root / name).exists() for name in event.get("outputs", ()))
+        ]
+
+    def _write_off_lost_jobs(self, failures: list[dict[str, Any]]) -> bool:
         """Record the label jobs that Slurm ended in every attempt, so that the round goes on."""
-        campaign, text = self.campaign, log.read_text(errors="replace")
-        endings = {(int(i), int(job)): state for state, i, job in _JOB_ERROR.findall(text)}
-        lost = {
-            key: state
-            for key, state in endings.items()
-            # FAILED is the script's own exit, which no structure is to blame for.
-            if state != "FAILED" and not campaign.folder.path(JOB, *key).exists()
+        endings = {
+            (int(each["wildcards"]["round"]), int(each["wildcards"]["job"])): each["state"]
+            for each in failures
+            if "state" in each and each["rule"] == "label"
         }
-        for (index, job), state in lost.items():
-            label(campaign, index, job, lost=f"Slurm ended every attempt, the last as {state}")
+        # FAILED is the script's own exit, which no structure is to blame for.
+        lost = {key: state for key, state in endings.items() if state != "FAILED"}
+        for key, state in lost.items():
+            label(self.campaign, *key, lost=f"Slurm ended every attempt, the last as {state}")
         return bool(lost)
 
-    def _explain(self, log: Path) -> str:
-        """Our own message if there is one; else the end of the failed job's log, or Snakemake's."""
-        text, root = log.read_text(errors="replace"), self.campaign.folder.root
-        if own := re.search(r"^luciola: (.*)", text, re.MULTILINE | re.DOTALL):
-            return own[1].strip()
-        if refusal := re.findall(r"sbatch: error: .*", text):
-            return f"Slurm refused a job. {refusal[-1]}"
-        named = [
-            root / name for name in re.findall(r"logs/\S+\.log", text.rpartition("Error in")[2])
-        ]
-        if "Error in" in text:
-            log = next((path for path in named if path.is_file() and path.stat().st_size), log)
+    def _explain(self, failures: list[dict[str, Any]], log: Path) -> str:
+        """A refusal if there is one; else the end of the last failed job's log, or Snakemake's."""
+        if refusals := [each["refusal"] for each in failures if "refusal" in each]:
+            return refusals[-1]
+        written = []
+        for each in failures:  # the step's own log comes before the scheduler's
+            paths = (self.campaign.folder.root / name for name in each["logs"])
+            written += [path for path in paths if path.is_file() and path.stat().st_size][:1]
+        log = max(written, key=os.path.getmtime, default=log)
         tail = "\n".join(log.read_text(errors="replace").strip().splitlines()[-15:])
         return f"the workflow failed. The same command resumes it. {log} ends:\n{tail}"

@@ -20,6 +20,11 @@ _OF_THE_SITE = (
 )  # fmt: skip
 _OF_A_JOB = ("SLURM_", "SRUN_", "PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_")
 _FILTERS = ("SQUEUE_", "SCANCEL_")  # a user's defaults, which would hide jobs from us
+# A preempted job that Slurm requeues is PENDING again, so PREEMPTED is final.
+FAILURES = (
+    "BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED",
+    "TIMEOUT",
+)  # fmt: skip
 
 
 class QueueError(LuciolaError):
@@ -30,6 +35,7 @@ class Job(NamedTuple):
     cluster: str  # empty for the one that Slurm's commands reach by default
     number: str
     state: str
+    nodes: str
     name: str
 
 
@@ -43,12 +49,10 @@ def outside_any_job() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if k in _OF_THE_SITE or not k.startswith(dropped)}
 
 
-def call(*words: str) -> subprocess.CompletedProcess[str]:
+def call(*words: str, script: str = "") -> subprocess.CompletedProcess[str]:
     environment = {k: v for k, v in outside_any_job().items() if not k.startswith(_FILTERS)}
     try:
-        return subprocess.run(
-            words, capture_output=True, text=True, env=environment, stdin=subprocess.DEVNULL
-        )
+        return subprocess.run(words, input=script, capture_output=True, text=True, env=environment)
     except FileNotFoundError:
         raise LuciolaError(f"`{words[0]}` is not installed here; is this a login node?") from None
 
@@ -71,13 +75,13 @@ def forget_clusters(folder: Folder) -> None:
 def listing(cluster: str, *filters: str) -> list[Job]:
     """The user's jobs. Without `--all`, those in a hidden partition would be left out."""
     where = f"--clusters={cluster}" if cluster else "--federation"
-    words = ["--noheader", "--all", where, f"--user={getpass.getuser()}", "--format=%i|%T|%j"]
+    words = ["--noheader", "--all", where, f"--user={getpass.getuser()}", "--format=%i|%T|%N|%j"]
     answer = call("squeue", *words, *filters)
     if answer.returncode:
         raise QueueError(f"squeue failed: {answer.stderr.strip()}")
-    rows = (line.strip().split("|", 2) for line in answer.stdout.splitlines())
+    rows = (line.strip().split("|", 3) for line in answer.stdout.splitlines())
     # A cluster's name may head the rows, and a federation revokes a job's spare copies.
-    return [Job(cluster, *row) for row in rows if len(row) == 3 and row[1] != "REVOKED"]
+    return [Job(cluster, *row) for row in rows if len(row) == 4 and row[1] != "REVOKED"]
 
 
 def _patient_listing(folder: Folder, cluster: str) -> list[Job]:

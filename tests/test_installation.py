@@ -28,24 +28,27 @@ def installed(folder, source):
     (packages,) = folder.glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
     pip = [folder / "bin/python", "-m", "pip", "install", "--no-index", "--no-deps"]
-    run([*pip, "--no-build-isolation", "--ignore-installed", source])
+    run([*pip, "--no-build-isolation", "--ignore-installed", "--no-compile", source])
     return folder / "bin"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_luciola_runs_what_init_writes(tmp_path, monkeypatch, source):
+def contents(programs):
+    (package,) = programs.parent.glob("lib/python*/site-packages/luciola")
+    files = (path for path in package.rglob("*") if path.is_file())
+    return {path.relative_to(package): path.read_bytes() for path in files}
+
+
+def test_an_installed_luciola_runs_what_init_writes(tmp_path, monkeypatch):
     copy = tmp_path / "source"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".[a-fh-z]*", ".git", "campaigns"))
-    if source == "git":
-        git = ["git", "-C", copy, "-c", "user.name=a", "-c", "user.email=a@example.org"]
-        for words in (["init"], ["add", "."], ["commit", "-m", "All"]):
-            run([*git, *words])
-        address = f"git+{copy.as_uri()}"
-    else:
-        monkeypatch.chdir(copy)
-        run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist"])
-        (address,) = (tmp_path / "dist").iterdir()
-    programs = installed(tmp_path / "env", address)
+    monkeypatch.chdir(copy)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist"])
+    programs = installed(tmp_path / "env", *(tmp_path / "dist").iterdir())
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        run([*git, *words])
+    assert contents(installed(tmp_path / "other", f"git+{copy.as_uri()}")) == contents(programs)
     monkeypatch.chdir(tmp_path)
     shutil.rmtree(copy)
     monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")

@@ -45,7 +45,7 @@ def notes(campaign: Campaign, profile: Profile) -> Iterator[str]:
     for rule in ("train", "search"):
         if cpu_only and _wants_gpu(profile.resources(rule)):
             yield f"{rule} asks for a GPU, but this torch or surrogate.device keeps to the CPU"
-    if profile.option("slurm-array-jobs"):
+    if profile.uses_slurm and profile.option("executor_settings").array_jobs:
         yield "`slurm-array-jobs` is ignored, and each job is submitted singly"
     if profile.uses_slurm:
         for problem in _problems("study_run", campaign, profile, in_conda=True):

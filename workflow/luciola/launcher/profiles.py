@@ -39,7 +39,7 @@ def _parse(path: Path, given: Sequence[str]) -> Namespace:
                 parsed.executor_settings = plugin.get_settings(parsed)
                 return parsed
     except (SystemExit, Exception) as error:
-        reason = said.getvalue().rpartition("error: ")[2].strip() or error
+        reason = said.getvalue().partition(": error: ")[2].strip() or error
         raise LuciolaError(f"Snakemake refuses {' '.join([str(file), *given])}: {reason}") from None
     if executor in _NOT_FOR_CAMPAIGNS:
         raise LuciolaError(f"{file}: the executor `{executor}` cannot run a campaign")

@@ -24,7 +24,7 @@ def slurm_command(folder, config, options=None, **rules):
     profile["default-resources"] |= {"slurm_partition": "cpu", "slurm_account": "chemistry"}
     profile["set-resources"]["label"]["tasks"] = 2
     profile["set-threads"] = dict.fromkeys(profile["set-threads"], 1)
-    profile |= {"slurm-init-seconds-before-status-checks": 1, "seconds-between-status-checks": 1}
+    profile |= {"slurm-init-seconds-before-status-checks": 1, "seconds-between-status-checks": 0}
     for rule, resources in rules.items():
         asked = profile["set-resources"].get(rule, {}) | resources
         profile["set-resources"][rule] = {k: v for k, v in asked.items() if v is not None}

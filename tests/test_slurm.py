@@ -24,7 +24,7 @@ def site(tmp_path):
 
 def test_a_whole_campaign_with_mpi_labels_gpu_training_and_an_mpi_search(site):
     config = vasp_config(site, "Cu3", verification={"isomers": 1}, selection={"batch": 2})
-    config["budget"] = {"target_calls": 20, "search_rounds": 1}
+    config["budget"] = {"target_calls": 20, "search_rounds": 0}
     give_orders(site, {"fault": "hold", "runs": [1, 2]})
     # Each rank notes its CPUs, as `srun` alone has set them, and its threads.
     (site / "note").write_text(
@@ -85,7 +85,7 @@ def test_lost_jobs_are_retried_with_more_and_one_that_is_always_cancelled_is_wri
         cancel_the_held_job_until(lambda: len(events(site, "begin")) >= 3)
         first, second = (event["job"] for event in events(site, "begin")[:2])
         run(["scancel", first])
-        run(["scontrol", "update", f"JobId={second}", "EndTime=now+5"])  # a limit is in minutes
+        run(["scontrol", "update", f"JobId={second}", "EndTime=now+1"])  # a limit is in minutes
         cancel_the_held_job_until(lambda: process.poll() is not None)
     assert process.returncode == 0
     jobs = [

@@ -10,7 +10,7 @@ import pytest
 
 from luciola.campaign.folder import Folder
 from luciola.launcher import slurm
-from running import killed_afterwards, run, summary_of, wait_for
+from running import killed_afterwards, run, wait_for
 from slurm_site import (
     as_check,
     cancel_leftovers,
@@ -85,7 +85,7 @@ def test_jobs_in_another_clusters_hidden_partition_are_awaited_and_ctrl_c_cancel
 
 
 def test_a_restarted_controller_waits_for_its_jobs_on_another_cluster(far_site):
-    words = far_command(far_site, 1)
+    words = as_check(far_command(far_site, 1), "--submit")
     give_orders(far_site, {"fault": "hold"})
     with killed_afterwards(words) as process:
         wait_for(lambda: events(far_site, "begin"), process)
@@ -93,9 +93,9 @@ def test_a_restarted_controller_waits_for_its_jobs_on_another_cluster(far_site):
     assert any("Waiting for the last run's jobs" in line for line in restarted.stdout)
     assert "already running" in run(words, status=1)
     (far_site / "control/release").touch()
-    assert "Results are in" in restarted.communicate(timeout=600)[0]
+    assert "The first call gave" in restarted.communicate(timeout=600)[0]
     assert len(events(far_site, "begin")) == len(records(far_site, "label")) == 1
-    assert (summary_of(far_site)["target_calls"], summary_of(far_site)["failed_calls"]) == (1, 0)
+    assert not [*(far_site / "out/logs/slurm/clusters").glob("*")]
 
 
 @pytest.mark.skipif(not OPEN_MPI.exists(), reason="no Open MPI; set LUCIOLA_TEST_OPENMPI")

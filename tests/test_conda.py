@@ -15,11 +15,11 @@ pytestmark = pytest.mark.skipif(
 def test_a_campaign_runs_in_conda_environments(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['LUCIOLA_TEST_CONDA']}:{os.environ['PATH']}")
     monkeypatch.setenv("PIP_COMPILE", "false")  # most of what is installed is never imported
-    words = command(
-        tmp_path, vasp_config(tmp_path, "Cu10", calls=6, landscape={}), "--", "--sdm", "conda", "-p"
-    )
-    run(words, timeout=1200)
-    assert (summary_of(tmp_path)["target_calls"], summary_of(tmp_path)["failed_calls"]) == (6, 0)
+    config = vasp_config(tmp_path, "Cu10", calls=2, landscape={"structures": 20})
+    run(command(tmp_path, config, "--", "--sdm", "conda", "-p"), timeout=1200)
+    assert (summary_of(tmp_path)["target_calls"], summary_of(tmp_path)["failed_calls"]) == (2, 0)
+    steps = {path.stem for path in (tmp_path / "out/logs").rglob("*.log")}
+    assert {"label-0", "collect", "train", "search", "select", "landscape", "report"} <= steps
     (log,) = (tmp_path / "out/logs").glob("run-*.log")
     assert "Activating conda environment" in log.read_text()
     assert " python " in log.read_text()

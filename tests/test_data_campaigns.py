@@ -35,7 +35,8 @@ def trainings(monkeypatch):
 
     def watch(fit):
         def watched(start, labels, *rest):
-            seen.append(Counter(frame.purpose for frame in labels))
+            frames = getattr(labels, "labels", labels)  # a network takes them in a lesson
+            seen.append(Counter(frame.purpose for frame in frames))
             return fit(start, labels, *rest)
 
         return watched

@@ -96,7 +96,7 @@ def test_too_many_labels_or_seeds_are_refused_unread(tmp_path, monkeypatch, caps
     config = {"system": {"formula": "Cu2"}, "target": {"calculator": "emt"}}
     for key, message in (("data", "100,000 labels"), ("seeds", "limit of 1000")):
         with pytest.raises(LuciolaError, match=message):
-            getattr(campaign_in(tmp_path, config | {key: "a.xyz"}), key)
+            _ = campaign_in(tmp_path, config | {key: "a.xyz"}).givens
 
 
 @pytest.mark.parametrize("name", ["big.xyz", "big.cif", "POSCAR"])

@@ -142,8 +142,9 @@ def test_with_learning_off_the_model_is_kept_and_no_call_is_random(tmp_path, cop
     assert [row["stage"] for row in summary["progress"]][:1] == ["search"]
     given, kept = (load_model(path) for path in (copper_model, tmp_path / "results/model.h5"))
     assert given.weights.equal(kept.weights) and summary["best_converged"]
+    other = small_config(tmp_path / "other", "Cu3Ag3", surrogate=surrogate)
     with pytest.raises(LuciolaError, match=r"copper\.h5 was not trained on Ag"):
-        check(campaign_in(tmp_path / "other", config | {"system": {"formula": "Cu3Ag3"}}))
+        check(campaign_in(tmp_path / "other", other))
 
 
 def test_a_study_shares_its_starts_resumes_and_follows_its_settings(tmp_path, copper_model):

@@ -35,7 +35,7 @@ def test_a_bare_energy_needs_its_unit_in_a_campaign(tmp_path, capsys):
     def config(**entry):
         return small_config(tmp_path, "Cu4", data=[{"path": str(CREST), **entry}])
 
-    frames = campaign_in(tmp_path, config(energy_unit="hartree")).data
+    frames = campaign_in(tmp_path, config(energy_unit="hartree")).givens.data
     assert_as_expected(frames, "hartree-comment", forces=False)
     with pytest.raises(LuciolaError, match="energy_unit: 'Ht' is no unit"):
         campaign_in(tmp_path, config(energy_unit="Ht"))

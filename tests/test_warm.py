@@ -59,7 +59,7 @@ def test_a_fork_speaks_and_ends_as_its_job_and_the_server_as_its_controller(tmp_
     ("step", "resources", "in_conda", "afresh"),
     [
         ("train", {}, False, False),
-        ("label", {}, False, True),
+        ("label", {"mpi": "srun", "tasks": 2}, False, True),
         ("train", {"setup": "module load cuda"}, False, True),
         ("search", {"mpi": "mpirun", "tasks": 2}, False, True),
         ("select", {}, True, True),

@@ -178,7 +178,7 @@ def test_the_graph_of_jobs_holds_one_round_however_many_came_before(tmp_path):
 
 def test_only_train_and_search_import_torch():
     steps = ["seed", "label", "collect", "select", "report"]
-    code = "import sys, luciola.cli, luciola.launcher.trial, luciola.launcher.graph\n"
+    code = "import sys, luciola.cli, luciola.launcher.trial, luciola.launcher.entry\n"
     code += f"[*map(luciola.launcher.entry.step_named, {steps})]\n"
     code += "print({'torch', 'snakemake'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -37,13 +37,12 @@ def _prepare(args: argparse.Namespace, vet_site: bool, mend: bool) -> tuple[Camp
 
     settings = _with_units(load_settings(args.config, args.data), args)
     campaign = Campaign(Folder(args.directory.absolute()), settings)
-    profile = Profile.find(args.profile)
+    profile = Profile.find(args.profile, args.snakemake)
     checks.check(campaign, mend)
     if campaign.settings.data:
         print(campaign.users_data.account)
     if vet_site:
-        in_conda = profile.uses_conda or any("conda" in word for word in args.snakemake)
-        preflight.check(campaign, profile, in_conda)
+        preflight.check(campaign, profile, profile.uses_conda)
         for note in preflight.notes(campaign, profile):
             print(f"Note: {note}.")
     return campaign, profile

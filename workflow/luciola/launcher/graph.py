@@ -29,6 +29,7 @@ from luciola.campaign.state import Campaign
 from luciola.campaign.stopping import has_ended
 from luciola.errors import LuciolaError
 from luciola.launcher import warm
+from luciola.launcher.events import refuse
 from luciola.results.progress import failure_message
 from luciola.settings import parse_settings
 from luciola.store.lease import Lease
@@ -39,8 +40,7 @@ def _without_traceback() -> Iterator[None]:
     try:
         yield
     except LuciolaError as error:
-        print(f"luciola: {error}", file=sys.stderr)
-        sys.exit(1)
+        refuse(error)
 
 
 def _interrupt_once(*_: object) -> None:

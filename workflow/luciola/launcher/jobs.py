@@ -52,8 +52,7 @@ def command(step: str, resources: Mapping[str, Any], in_conda: bool, threads: in
         variables |= {f"{x}_NUM_THREADS": str(each) for x in ("OMP", "OPENBLAS", "MKL")}
     if step != "label":
         variables |= threads_that_sleep()
-    # The controller's warm process has neither the site's setup nor a place for the user's code.
-    if step == "label" or in_conda or launcher or resources.get("setup"):
+    if in_conda or launcher or resources.get("setup"):  # the warm process has no such environment
         variables[warm.ADDRESS] = ""
     settings = [f"{name}={value}" for name, value in variables.items()]
     return after_setup(resources, shlex.join(["env", *settings, *words]))

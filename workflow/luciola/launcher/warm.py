@@ -25,6 +25,12 @@ from luciola.parallel import threads_that_sleep, with_threads
 
 ADDRESS = "LUCIOLA_WARM"  # environment: the name of the socket; empty where a job must start afresh
 _OF_A_MODEL = ("luciola.surrogates.networks", "scipy.optimize", "scipy.spatial.transform")
+# What these steps import as they go. The user's own code is imported anew in each job.
+_LATE = {
+    "train": _OF_A_MODEL,
+    "study_run": _OF_A_MODEL,
+    "label": ("ase.neighborlist", "ase.io", "scipy.spatial"),
+}
 
 
 def start() -> None:
@@ -56,7 +62,7 @@ def ask(words: list[str]) -> int | None:
     with socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
         connection.connect(f"\0{os.environ[ADDRESS]}")
         if _is_ours(connection):
-            socket.send_fds(connection, [b"\n"], [1, 2])
+            socket.send_fds(connection, [b"\n"], [0, 1, 2])
             connection.sendall(json.dumps([words, dict(os.environ)]).encode() + b"\n")
             if connection.recv(1):
                 return (connection.recv(1) or [1])[0]
@@ -72,18 +78,18 @@ def serve(descriptor: int) -> int:
         with listener.accept()[0] as connection, suppress(OSError, ValueError):
             if not _is_ours(connection):
                 continue
-            logs = socket.recv_fds(connection, 1, 2)[1]
+            streams = socket.recv_fds(connection, 1, 3)[1]
             words, environment = json.loads(connection.makefile("rb").readline())
             step_named(words[0])
-            for name in _OF_A_MODEL if words[0] in ("train", "study_run") else ():
+            for name in _LATE.get(words[0], ()):
                 importlib.import_module(name)
             gc.freeze()
             if not (pid := os.fork()):
                 listener.close()
-                _work(connection, logs, words, environment)
+                _work(connection, streams, words, environment)
             forks.append(pid)
-            for log in logs:
-                os.close(log)
+            for stream in streams:
+                os.close(stream)
     listener.close()
     for pid in forks:
         os.waitpid(pid, 0)
@@ -91,12 +97,12 @@ def serve(descriptor: int) -> int:
 
 
 def _work(
-    job: socket.socket, logs: list[int], words: list[str], environment: dict[str, str]
+    job: socket.socket, streams: list[int], words: list[str], environment: dict[str, str]
 ) -> NoReturn:
     status = 1
     try:
-        for descriptor, log in enumerate(logs, 1):
-            os.dup2(log, descriptor)
+        for descriptor, stream in enumerate(streams):
+            os.dup2(stream, descriptor)
         os.environ.update(environment)
         job.sendall(b"+")
         threading.Thread(target=lambda: job.recv(1) or os._exit(1), daemon=True).start()

@@ -3,6 +3,8 @@ from functools import cache
 
 import numpy as np
 import pytest
+from ase import Atoms
+from ase.calculators.emt import EMT
 from ase.cluster import Icosahedron, Octahedron
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -35,10 +37,13 @@ SADDLES = {
 
 def true_hessian(numbers, positions):
     steps = 1e-3 * np.eye(positions.size).reshape(-1, *positions.shape)
-    rows = [
-        emt_label(numbers, positions - step).forces - emt_label(numbers, positions + step).forces
-        for step in steps
-    ]
+    atoms = Atoms(numbers, positions, calculator=EMT())  # one, whose neighbour list is built once
+
+    def forces(moved):
+        atoms.positions = moved
+        return atoms.get_forces()
+
+    rows = [forces(positions - step) - forces(positions + step) for step in steps]
     hessian = np.reshape(rows, (positions.size, -1)) / 2e-3
     return (hessian + hessian.T) / 2
 

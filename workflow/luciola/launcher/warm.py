@@ -26,11 +26,8 @@ from luciola.parallel import threads_that_sleep, with_threads
 ADDRESS = "LUCIOLA_WARM"  # environment: the name of the socket; empty where a job must start afresh
 _OF_A_MODEL = ("luciola.surrogates.networks", "scipy.optimize", "scipy.spatial.transform")
 # What these steps import as they go. The user's own code is imported anew in each job.
-_LATE = {
-    "train": _OF_A_MODEL,
-    "study_run": _OF_A_MODEL,
-    "label": ("ase.neighborlist", "ase.io", "scipy.spatial"),
-}
+_LATE = dict.fromkeys(("train", "study_run"), _OF_A_MODEL)
+_LATE["label"] = "ase.neighborlist", "ase.io", "scipy.spatial"
 
 
 def start() -> None:
@@ -104,6 +101,7 @@ def _work(
         for descriptor, stream in enumerate(streams):
             os.dup2(stream, descriptor)
         os.environ.update(environment)
+        importlib.import_module("numpy.random").seed()  # or each job's calculator draws the same
         job.sendall(b"+")
         threading.Thread(target=lambda: job.recv(1) or os._exit(1), daemon=True).start()
         with with_threads(int(environment["OMP_NUM_THREADS"])):

@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from luciola.api import driving
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
+from luciola.launcher.runner import driving
 from luciola.settings import parse_settings
 
 SLAB = {"element": "Cu", "facet": 111, "layers": 3, "supercell": [[5, 0], [0, 5]]}

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from exact import Exact
-from luciola.api import Runner, driving
 from luciola.campaign.folder import Folder
 from luciola.campaign.state import Campaign
+from luciola.launcher.runner import Runner, driving
 from luciola.search.population import relax_population
 from luciola.settings import parse_settings
 from luciola.store.frames import write_frames

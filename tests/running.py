@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from helpers import campaign_in
-from luciola.api import driving
+from luciola.launcher.runner import driving
 from luciola.results.publishing import report
 
 

@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 
 import ase.io
 import numpy as np
@@ -16,9 +17,10 @@ from ase.calculators.lj import LennardJones
 from tblite.ase import TBLite
 
 import luciola
-from helpers import contents, released
+from helpers import contents, released, small_config
 from luciola.campaign import journal
 from luciola.cli import main
+from running import killed_afterwards, order, wait_for
 
 QUICK = {
     "system": {"formula": "Cu6"},
@@ -112,6 +114,18 @@ def test_ctrl_c_waits_for_a_finished_call_to_be_stored(tmp_path, monkeypatch):
     finally:
         signal.signal(signal.SIGINT, before)
     assert len(luciola.load(tmp_path).labels) == 1
+
+
+def test_the_command_stops_a_run_in_the_middle_of_a_call(tmp_path):
+    config = small_config(tmp_path, "Cu6", 3, {})
+    order(tmp_path, "hang-at-2")
+    code = f"import luciola; luciola.run({config}, directory='out')"
+    with chdir(tmp_path), killed_afterwards([sys.executable, "-c", code]) as process:
+        wait_for((tmp_path / "control/hanging").exists, process)
+        with pytest.raises(luciola.LuciolaError, match="already running"):
+            luciola.run(config, directory="out")
+        assert main(["stop", "out"]) == 0 and process.wait(30) == -signal.SIGINT
+    assert len(luciola.load(tmp_path / "out").labels) == 1
 
 
 def test_a_run_in_a_thread_without_a_directory_leaves_nothing_behind(tmp_path, monkeypatch, capfd):

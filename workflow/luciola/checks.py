@@ -46,9 +46,9 @@ def check(campaign: Campaign, mend: bool = False) -> None:
     _check_second_boxes(campaign)
     if campaign.settings.validation.models:
         sorted_out(campaign)
-    ledger, problems = campaign.ledger(campaign.folder.last_collected()), campaign.problems()
+    problems = campaign.problems()
     for problem in problems:
-        if not (problem.settings.budget.target_calls or ledger.only(problem.owns)):
+        if not (problem.settings.budget.target_calls or campaign.ledger().only(problem.owns)):
             raise LuciolaError(
                 f"budget.target_calls: after the references, and the calls that are spent, it "
                 f"leaves none for {problem.name}"
@@ -68,8 +68,11 @@ def prepare(campaign: Campaign) -> None:
 
 def _check_second_boxes(campaign: Campaign) -> None:
     """A default box that grew with a sweep would have every re-ranking computed again."""
-    ledger, key = campaign.ledger(campaign.folder.last_collected()), "target.options.box"
-    theories = {call.theory for call in ledger.second_calls if not call.error}
+    done, key = (
+        campaign.ledger().second_calls if campaign.second_targets else [],
+        "target.options.box",
+    )
+    theories = {call.theory for call in done if not call.error}
     for name, second in campaign.second_targets.items():
         new = json.loads(second.theory)
         if second.theory in theories or key not in new or "box" in second.settings.target.options:

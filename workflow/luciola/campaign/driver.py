@@ -1,6 +1,10 @@
 """The process that drives a campaign: its claim on the folder, and a new start."""
 
 import atexit
+import os
+import signal
+import threading
+import time
 
 from luciola.campaign.folder import PLAN
 from luciola.campaign.ownership import calculation_folders
@@ -37,6 +41,18 @@ def claim(campaign: Campaign) -> Lease:
         raise already_running(campaign)
     atexit.register(lease.release)
     return lease
+
+
+def obey_stop(lease: Lease) -> None:
+    """From now on, and while the lease is held, `luciola stop` is a Ctrl-C."""
+
+    def watch() -> None:
+        while lease.is_held() and not lease.should_stop:
+            time.sleep(1)
+        if lease.is_held():
+            os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def set_aside_failures(campaign: Campaign) -> None:

@@ -161,11 +161,7 @@ class Folder:
     def collected(self, through: int) -> Iterator[Frame]:
         """The calls of rounds 0 to `through`, in order."""
         for path in (self.path(CALLS, index) for index in range(through + 1)):
-            stamp = (
-                (status.st_ino, status.st_mtime_ns)
-                if path.exists() and (status := path.stat())
-                else None
-            )
+            stamp = path.exists() and path.stat().st_ctime_ns  # a repair replaces the file
             if not stamp or self._read.get(path, (None,))[0] != stamp:
                 self._read[path] = stamp, read_frames(path)
             yield from self._read[path][1]

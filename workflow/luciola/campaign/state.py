@@ -197,24 +197,24 @@ class Campaign:
 
     def ledger(self, through: int | None = None) -> Ledger:
         """Of rounds 0 to `through`; or of all, with the finished calls of the open one."""
-        calls = [
-            *self.folder.collected(self.folder.last_collected() if through is None else through)
-        ]
-        calls += self.folder.uncollected() if through is None else ()
+        if through is not None:
+            return Ledger.of([*self.folder.collected(through)], self.settings.verification)
+        calls = [*self.folder.collected(self.folder.last_collected()), *self.folder.uncollected()]
         return Ledger.of(calls, self.settings.verification)
 
     def problems(self) -> list[Problem]:
-        """They share what the references leave of the budget, and problems that are no more."""
+        shares = by_problem(self.settings, self._share).items()
+        return [Problem(n, self.space.with_placed(own.system.numbers), own) for n, own in shares]
+
+    def _share(self) -> int:
+        """Of what the references leave of the budget, and formulas that are no longer asked for."""
         settings, ledger = self.settings, self.ledger(self.folder.last_collected())
-        spaces = [self.space.with_placed(numbers_of(each)) for each in settings.system.formulas]
-        used = Counter(call.numbers.tobytes() for call in ledger.stored if call.is_candidate)
+        placed = (self.space.placed_in(call) for call in ledger.stored if call.is_candidate)
+        used = Counter(tuple(numbers.tolist()) for numbers in placed)
         planned = sum(reference.calls for reference in settings.references_to_compute)
         left = settings.budget.target_calls - max(planned, len(ledger) - used.total())
-        spent = [used.pop(space.numbers.tobytes(), 0) for space in spaces]
-        shares = by_problem(settings, equal_share(left - used.total(), spent)).items()
-        return [
-            Problem(name, space, own) for space, (name, own) in zip(spaces, shares, strict=True)
-        ]
+        spent = [used.pop(tuple(numbers_of(each)), 0) for each in settings.system.formulas]
+        return equal_share(left - used.total(), spent)
 
     def rng(self, index: int, step: str) -> np.random.Generator:
         return random_numbers(self.settings.seed, index, step)

@@ -6,8 +6,6 @@ Every Slurm job reads the Snakefile again, so what only the driver needs is impo
 import os
 import signal
 import sys
-import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -32,7 +30,6 @@ from luciola.launcher import warm
 from luciola.launcher.events import refuse
 from luciola.results.progress import failure_message
 from luciola.settings import parse_settings
-from luciola.store.lease import Lease
 
 
 @contextmanager
@@ -47,12 +44,6 @@ def _interrupt_once(*_: object) -> None:
     """Ctrl-C arrives from the terminal and the launcher; a second would cut the clean-up short."""
     signal.signal(signal.SIGINT, lambda *_: None)
     raise KeyboardInterrupt
-
-
-def _obey_stop(lease: Lease) -> None:
-    while not lease.should_stop:
-        time.sleep(1)
-    os.kill(os.getpid(), signal.SIGINT)
 
 
 class Graph:
@@ -99,7 +90,7 @@ class Graph:
                 print(self.campaign.users_data.account, file=sys.stderr)
         warm.start()
         signal.signal(signal.SIGINT, _interrupt_once)
-        threading.Thread(target=_obey_stop, args=[lease], daemon=True).start()
+        driver.obey_stop(lease)
 
     def finish(self) -> None:
         with _without_traceback():

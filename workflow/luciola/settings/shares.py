@@ -1,16 +1,18 @@
 """The settings of each of a campaign's problems."""
 
 import math
+from collections.abc import Callable
 
 from luciola.settings.model import Settings
 
 _TEACHERS = 4  # formulas beyond which more do not shorten the default patience
 
 
-def by_problem(settings: Settings, calls: int) -> dict[str, Settings]:
-    """By name. In a sweep each has its formula, a share of every round, and so many `calls`."""
+def by_problem(settings: Settings, share: Callable[[], int]) -> dict[str, Settings]:
+    """By name. In a sweep each has its formula, part of every round, and a `share` of calls."""
     if not settings.system.is_sweep:
         return {"": settings}
+    calls = share()
     return {formula: _of(settings, formula, calls) for formula in settings.system.formulas}
 
 

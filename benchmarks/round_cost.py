@@ -1,11 +1,12 @@
 """What a round costs beside its calculations, and how that grows with the campaign.
 
-The fixed cost is the CPU time of a whole `luciola run`, with a trivial target and search, over
+A round's cost is the CPU time of a whole campaign, with a trivial target and a small search, over
 its rounds. The long campaign repeats that one's rounds, with shaken structures, 200 times.
 """
 
 import argparse
 import json
+import shlex
 import sys
 import tempfile
 from dataclasses import replace
@@ -55,7 +56,8 @@ def lengthen(campaign: Campaign, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, nargs="+", default=[200, 2000])
+    parser.add_argument("--rounds", type=int, nargs="*", default=[200, 2000])
+    parser.add_argument("--beside", nargs="+", default=[], help="other versions' commands")
     args = parser.parse_args()
     settings = {
         "system": {"formula": "Cu13"},
@@ -69,9 +71,19 @@ def main() -> None:
         root = Path(name)
         config = root / "config.yaml"
         config.write_text(json.dumps(settings))
-        total = cpu_seconds("run", config, "--directory", root)
-        rounds = json.loads((root / "results/summary.json").read_text())["rounds"]
-        print(f"a round of 4 labels: {total / rounds:.1f} CPU s (mean of {rounds})")
+        script = "import luciola, sys; luciola.run(sys.argv[1], directory=sys.argv[2])"
+        ways = {
+            "luciola run": [sys.executable, "-m", "luciola", "run", config, "-d", root],
+            "luciola.run": [sys.executable, "-c", script, config, root / "python"],
+        }
+        for other in args.beside:
+            ways[other] = [*shlex.split(other), "run", config, "-d", root / str(len(ways))]
+        for way, words in ways.items():
+            total = measured(*words).cpu
+            summary = json.loads((words[-1] / "results/summary.json").read_text())
+            rounds, stages = summary["rounds"], summary["cpu_seconds"]
+            each = ", ".join(f"{stage} {cpu / rounds:.2f}" for stage, cpu in stages.items())
+            print(f"{way}: {total / rounds:.2f} CPU s a round (mean of {rounds}); {each}")
         config.write_text(json.dumps(settings | {"budget": {"target_calls": 100_000}}))
         for length in args.rounds:
             lengthen(Campaign.load(root), length)

@@ -47,9 +47,9 @@ def obey_stop(lease: Lease) -> None:
     """From now on, and while the lease is held, `luciola stop` is a Ctrl-C."""
 
     def watch() -> None:
-        while lease.is_held() and not lease.should_stop:
+        while not (lease.is_given_up or lease.should_stop):
             time.sleep(1)
-        if lease.is_held():
+        if not lease.is_given_up:
             os.kill(os.getpid(), signal.SIGINT)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -71,8 +71,12 @@ class Lease:
         here = _place(self.path, self.path)
         return all(map(operator.ne, self.owner.get("place", here), here, strict=True))
 
+    @property
+    def is_given_up(self) -> bool:
+        return (self.path / "released").exists() or not self.path.exists()
+
     def is_held(self) -> bool:
-        if (self.path / "released").exists() or self.is_copy:
+        if self.is_given_up or self.is_copy:
             return False
         owner = self.owner
         if owner["host"] != socket.gethostname():
@@ -102,7 +106,7 @@ class Lease:
         return (self.path / "stop").exists()
 
     def _beat(self) -> None:
-        while self.path.exists() and not (self.path / "released").exists():
+        while not self.is_given_up:
             with suppress(OSError):  # a hiccup of the file server must not end the heartbeat
                 (self.path / "owner.json").touch()
             time.sleep(HEARTBEAT)

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +15,14 @@ import pytest
 import torch
 from ase.calculators.emt import EMT
 from ase.calculators.lj import LennardJones
+from ase.calculators.mixing import SumCalculator
 from tblite.ase import TBLite
 
 import luciola
 from helpers import contents, released, small_config
 from luciola.campaign import journal
 from luciola.cli import main
+from luciola.targets.appearance import appearance
 from running import killed_afterwards, order, wait_for
 
 QUICK = {
@@ -30,6 +33,7 @@ QUICK = {
     "landscape": {"structures": 0},
 }
 TINY = QUICK | {"budget": {"target_calls": 2}, "verification": {"isomers": 0}}
+SCALE = 1.0
 
 
 class Counted(EMT):
@@ -37,15 +41,27 @@ class Counted(EMT):
 
     def __init__(self, interrupt_at=0, scale=1.0):
         super().__init__()
-        self.interrupt_at, self.scale, self.seen = interrupt_at, scale, []
+        self.interrupt_at, self.k, self.seen = interrupt_at, scale, []
 
     def calculate(self, atoms, *more):
         if len(self.seen) + 1 == self.interrupt_at:
+            self.interrupt_at = 0
             raise KeyboardInterrupt
         self.seen.append(atoms.positions.tobytes())
         print("chatter")
         super().calculate(atoms, *more)
-        self.results = {key: self.scale * value for key, value in self.results.items()}
+        self.results = {key: self.k * value for key, value in self.results.items()}
+
+
+class Learnt(EMT):
+    def __init__(self, weight):
+        super().__init__()
+        self.net = torch.nn.Linear(1, 1, bias=False)
+        torch.nn.init.constant_(self.net.weight, weight)
+
+    def calculate(self, *arguments):
+        super().calculate(*arguments)
+        self.results = {key: SCALE * self.net.weight.item() * v for key, v in self.results.items()}
 
 
 def energies(frames):
@@ -92,11 +108,9 @@ def test_ctrl_c_loses_nothing_even_without_a_directory(whole, tmp_path, monkeypa
     assert len(so_far.labels) == 6 and so_far.summary["stop_reason"] is None
     assert energies(so_far.minima) == [min(energies(so_far.labels))]
 
-    calculator.interrupt_at = 0
     result = luciola.run(QUICK, calculator, folder)
     assert energies(result.labels) == energies(whole[0].labels)
-    # It looked different, and so had to give the last label once more.
-    assert len(calculator.seen) - 1 == len({*calculator.seen}) == len(result.labels)
+    assert len(calculator.seen) == len({*calculator.seen}) == len(result.labels)
     printed = capfd.readouterr()
     assert not printed.out and "lowest" in printed.err and "chatter" not in printed.err
 
@@ -156,6 +170,8 @@ def test_the_users_torch_settings_change_no_label_and_stay(whole):
         (LennardJones(sigma=2.2), LennardJones(sigma=2.3), "target.options.sigma was 2.2"),
         (Counted(), Counted(scale=1.1), "target.object was 'Counted"),
         (EMT(), LennardJones(), "target.object was 'EMT"),
+        (Learnt(1.0), Learnt(1.1), "target.object was 'Learnt"),
+        (SumCalculator([EMT(), Counted()]), SumCalculator([EMT(), Counted(scale=2.0)]), "object"),
     ],
 )
 def test_a_calculator_of_other_physics_is_refused(tmp_path, first, second, message):
@@ -163,6 +179,40 @@ def test_a_calculator_of_other_physics_is_refused(tmp_path, first, second, messa
     with pytest.raises(luciola.LuciolaError, match=message):
         luciola.run(TINY | {"budget": {"target_calls": 4}}, second, tmp_path)
     assert len(luciola.load(tmp_path).labels) == 2
+
+
+def test_a_calculator_that_only_looks_different_proves_itself_with_one_call(tmp_path, monkeypatch):
+    first = luciola.run(TINY, Learnt(1.0), tmp_path)
+    assert luciola.run(TINY, other := Counted(), tmp_path) == first and len(other.seen) == 1
+    assert luciola.run(TINY, other, tmp_path) == first and len(other.seen) == 1
+    monkeypatch.setitem(globals(), "SCALE", 1.1)
+    with pytest.raises(luciola.LuciolaError, match="other physics"):
+        luciola.run(TINY, Learnt(1.0), tmp_path)
+
+
+def test_a_calculator_looks_the_same_in_another_process():
+    made = "SumCalculator([TBLite(charge=1), Learnt(0.3), LennardJones()])"
+    code = f"from test_api import *; print(appearance({made}))"
+    paths = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    assert subprocess.check_output(
+        [sys.executable, "-c", code], text=True, env=paths
+    ).strip() == appearance(eval(made))
+
+
+def test_ctrl_c_waits_for_an_import(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import os, pathlib, signal, time\n"
+        "os.kill(os.getpid(), signal.SIGINT)\n"
+        "time.sleep(0.3)\n"
+        "pathlib.Path(__file__).with_name('whole').touch()\n"
+    )
+    (tmp_path / "lazy.py").write_text(
+        "import time\ndef make():\n    import slow\n    time.sleep(60)\n"
+    )
+    config = TINY | {"target": {"calculator": "ase", "factory": "lazy:make"}}
+    code = f"import luciola; luciola.run({config}, directory='out')"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert done.returncode == -signal.SIGINT and (tmp_path / "whole").exists()
 
 
 def test_a_target_that_keeps_failing_raises_and_a_mended_one_starts_anew(tmp_path):
@@ -178,10 +228,12 @@ def test_a_target_that_keeps_failing_raises_and_a_mended_one_starts_anew(tmp_pat
     [
         ({}, EMT, "no ASE calculator object"),
         ({}, None, "target.calculator: required"),
-        ({"target": {"calculator": "object"}}, None, "only Python can give"),
+        ({"target": {"calculator": "object"}}, None, "can give a calculator object"),
         ({"target": EMT()}, None, "give it as `calculator=`"),
         ({"budget": {"target_call": 3}}, EMT(), "did you mean `target_calls`"),
         ({"system": {"formula": "Cu6", "charge": -1}}, EMT(), "calculator's is not stated"),
+        ({"seeds": [ase.Atoms("Cu6")]}, EMT(), "seeds: cannot hold ASE structures"),
+        ({}, SumCalculator([EMT(), TBLite(charge=2)]), "calculator's is 2"),
         ({}, TBLite(charge=-1), "system.charge is 0, but the calculator's is -1"),
         ({"system": {"formula": "Cu6", "spin": 2}}, TBLite(multiplicity=1), "system.spin is 2"),
         ({"system": {"formula": "Cu3-4", "charge": 1}}, TBLite(charge=1), "give their energies"),

@@ -178,6 +178,11 @@ SECRETS = {
 }
 
 
+def test_a_calculations_folder_is_no_secret():
+    message = "failed in /home/chemist/calculations/0000-f450f9fee1e6/1/call-000"
+    assert redacted(message) == message
+
+
 def test_no_secret_reaches_the_results(tmp_path, mine):
     second = {"name": "other", "options": {"fail": True, "password": "s3cr3t-eight"}}
     rerank = {"targets": [second, {"name": "big", "options": {"basis": "tzvp", "pin": "s3cr3t"}}]}

@@ -13,6 +13,10 @@ _HOMES = dict.fromkeys(__all__, "api") | {"Calculator": "calculator", "LuciolaEr
 __version__ = "0.1.0"
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
     """The names are imported when asked for, so that the command and its jobs start quickly."""
     if name not in _HOMES:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from luciola.campaign.folder import (
     RESULTS,
@@ -43,14 +43,15 @@ def run(
     Without a `directory`, files are kept only if the run does not end well.
     """
     settings = settings_from_python(config, has_calculator=calculator is not None)
-    root = Path(tempfile.mkdtemp(prefix="luciola-") if directory is None else directory)
-    campaign = Campaign(Folder(root.expanduser().absolute()), settings, calculator=calculator)
+    root = _folder(tempfile.mkdtemp(prefix="luciola-") if directory is None else directory)
+    campaign = Campaign(Folder(root), settings, calculator=calculator)
     try:
         with driving(campaign) as runner:
             (_validate if settings.validation.models else _search)(runner, progress)
             result = load(root)
     except BaseException as error:
-        if campaign.folder.journal_files():
+        refused = isinstance(error, LuciolaError) and directory is not None
+        if campaign.folder.journal_files() and not refused:
             error.add_note(f"The finished calls are kept: directory={str(root)!r} resumes the run.")
         elif directory is None and not campaign.folder.is_begun:
             shutil.rmtree(root)
@@ -62,7 +63,7 @@ def run(
 
 def load(directory: Location) -> Result:
     """The result of a campaign so far, whether it has ended, runs, or was interrupted."""
-    campaign = Campaign.load(Path(directory).expanduser())
+    campaign = Campaign.load(_folder(directory))
     if not campaign.settings.validation.models:
         return Result.of(campaign)
     if not (campaign.folder.root / validation.mark(campaign)).exists():
@@ -71,6 +72,12 @@ def load(directory: Location) -> Result:
     numbers = json.loads(campaign.folder.result(VALIDATION_RESULTS["numbers"]).read_bytes())
     lowest = min(labels, key=lambda atoms: atoms.get_potential_energy())
     return Result([lowest], labels, numbers, campaign.folder.root)
+
+
+def _folder(directory: object) -> Path:
+    if not isinstance(directory, str | os.PathLike) or Path(directory).expanduser().is_file():
+        raise LuciolaError(f"directory: needs the path of a folder, not {directory!r}")
+    return Path(directory).expanduser().absolute()
 
 
 def _search(runner: Runner, progress: bool) -> None:

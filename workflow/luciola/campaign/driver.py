@@ -30,7 +30,7 @@ def already_running(campaign: Campaign) -> LuciolaError:
     owner = leases(campaign.folder.drivers)[-1].owner
     return LuciolaError(
         f"the campaign in {campaign.folder.root} is already running, as process {owner['pid']} "
-        f"on {owner['host']}"
+        f"on {owner['host']}; `luciola stop` ends it"
     )
 
 

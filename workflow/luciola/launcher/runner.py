@@ -1,9 +1,13 @@
 """Takes a campaign's steps in this process, in Snakemake's place."""
 
+import inspect
 import os
+import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from types import FrameType
 from typing import Any
 
 from luciola.campaign import driver
@@ -42,9 +46,33 @@ def driving(campaign: Campaign) -> Iterator[Runner]:
         stack.callback(lease.release)
         campaign.save()
         if threading.current_thread() is threading.main_thread():
+            stack.enter_context(_whole_imports())
             driver.obey_stop(lease)
         # As every job of the workflow does, the steps go by the folder's copies.
         yield Runner(Campaign.load(campaign.folder.root, campaign.calculator), lease)
+
+
+@contextmanager
+def _whole_imports() -> Iterator[None]:
+    """Ctrl-C waits for an import to end. Half of torch could not be imported a second time."""
+
+    def importing(frame: FrameType | None) -> int:
+        return sum(f.f_code.co_name == "_find_and_load" for f, _ in traceback.walk_stack(frame))
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        if importing(frame) > outer:
+            threading.Timer(0.05, os.kill, [os.getpid(), number]).start()
+        elif callable(handler):
+            handler(number, frame)
+
+    outer, handler = importing(inspect.currentframe()), signal.getsignal(signal.SIGINT)
+    if callable(handler):
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        if callable(handler):
+            signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

@@ -39,7 +39,8 @@ def stop(campaign: Campaign) -> None:
         deadline = time.monotonic() + _PATIENCE
         while lease.is_held():
             if time.monotonic() > deadline:
-                raise LuciolaError(f"asked to stop, but {driver.already_running(campaign)}")
+                who = "process {pid} on {host}".format_map(lease.owner)
+                raise LuciolaError(f"asked to stop, but {who} runs on")
             time.sleep(0.5)
     if (campaign.folder.root / "logs/slurm").exists() and shutil.which("squeue"):
         slurm.cancel_jobs(campaign.folder)

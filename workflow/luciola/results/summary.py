@@ -141,7 +141,7 @@ def joined_caveat(found: Sequence[Findings]) -> str:
 def _next_step(found: Findings, lowest: Frame) -> str:
     settings = found.problem.settings
     if found.stop_reason in (None, TARGET_FAILED):
-        return "Run the campaign to its end."
+        return "The campaign has yet to run to its end."
     if not settings.verification.isomers:
         return "Set verification.isomers to 1 or more, and run again."
     if lowest.ending != STUCK and not budget.verifications_now(

@@ -1,7 +1,6 @@
 """Config files in, settings out, with messages that name the key."""
 
 import difflib
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
@@ -9,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ase import Atoms
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
@@ -39,8 +39,9 @@ def settings_from_python(config: Any, has_calculator: bool) -> Settings:
         data, directory = read_yaml(path) or {}, path.absolute().parent
     elif isinstance(config, Mapping):  # it may hold paths, tuples and NumPy's numbers
         try:
-            data = json.loads(json.dumps(dict(config), default=_as_in_yaml))
-        except (ValueError, TypeError, RecursionError) as error:
+            require_small(dict(config), parts_of_value)
+            data = _as_in_yaml(config)
+        except ValueError as error:
             raise LuciolaError(f"the settings are not valid: {error}") from None
     if (
         has_calculator
@@ -54,17 +55,18 @@ def settings_from_python(config: Any, has_calculator: bool) -> Settings:
     return parse_settings(data, directory)
 
 
-def _as_in_yaml(value: Any) -> Any:
+def _as_in_yaml(value: Any, key: str = "") -> Any:
+    if isinstance(value, Mapping):
+        return {name: _as_in_yaml(v, f"{key}.{name}".lstrip(".")) for name, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_in_yaml(each, key) for each in value]
+    if isinstance(value, Atoms):
+        raise ValueError(f"{key}: cannot hold ASE structures; write them to a file, and name that")
+    if key == "target" and hasattr(value, "get_forces"):
+        raise ValueError("target: cannot hold a calculator object; give it as `calculator=`")
     if isinstance(value, PathLike):
         return str(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    advice = (
-        "give it as `calculator=`"
-        if hasattr(value, "get_forces")
-        else "give text or numbers, and structures as files"
-    )
-    raise TypeError(f"they cannot hold an object of the class {type(value).__name__}; {advice}")
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def parse_settings(data: Any, directory: Path = Path()) -> Settings:

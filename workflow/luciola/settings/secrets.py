@@ -52,6 +52,8 @@ def _is_suspect(name: str) -> bool:
 
 
 def _is_random(word: str) -> bool:
+    if re.fullmatch(r"\d{4}-[0-9a-f]{12}", word):  # the name of a calculation's folder
+        return False
     return bool(_RANDOM.search(word)) or 16 <= len(word) <= 3 * len(_SWITCH.findall(word))
 
 

@@ -1,9 +1,7 @@
 """The target `object`: the ASE calculator that was given to `luciola.run`."""
 
-import hashlib
 import inspect
 import io
-import json
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
@@ -11,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ase.calculators.calculator import BaseCalculator
 
 from luciola.errors import LuciolaError
 from luciola.settings import Settings
@@ -19,13 +16,10 @@ from luciola.settings.secrets import secrets_in
 from luciola.store.theory import OBJECT, OPTION, changes
 from luciola.structures.frame import Frame
 from luciola.structures.substrate import Substrate
+from luciola.targets.appearance import appearance, parameters, with_inner_ones
 from luciola.targets.base import Run
 from luciola.targets.boxed import Boxed
 
-_NO_PHYSICS = {
-    "self", "atoms", "results", "parameters", "label", "directory", "txt", "profile", "restart",
-    "device", "verbosity",
-}  # fmt: skip
 _SAME = 1e-3  # eV and eV/Å
 # What calculators call the electrons, and by how much that exceeds our number.
 _NAMES = {
@@ -39,56 +33,16 @@ _NAMES = {
         "spin": 0,
     },
 }
-
-
-def _plain(value: Any) -> Any:
-    """For JSON. Of an object only its kind is sure to be the same in another process."""
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else type(value).__name__
-
-
-def _state(value: Any, depth: int = 0) -> Iterator[bytes]:
-    """What an object shows of the energies that it will give: code, arguments and weights."""
-    if isinstance(value, list | tuple) and depth < 6:
-        yield from (part for each in value for part in _state(each, depth + 1))
-    elif hasattr(value, "state_dict"):
-        yield from (str(each.double().sum().item()).encode() for each in value.parameters())
-    elif inspect.isfunction(value):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        parts = (
-            value.__code__.co_consts,
-            value.__defaults__,
-            [c for c in cells if isinstance(c, float)],
-        )
-        yield value.__code__.co_code + json.dumps(parts, default=_plain).encode()
-    elif (isinstance(value, BaseCalculator) or hasattr(value, "calcs") or not depth) and depth < 6:
-        kinds = type(value).__mro__[:-1]
-        makers = [vars(kind)["__init__"] for kind in kinds if "__init__" in vars(kind)]
-        named = {name for maker in makers for name in inspect.signature(maker).parameters}
-        for name, each in sorted(getattr(value, "__dict__", {}).items()):
-            is_part = isinstance(each, BaseCalculator) or name in ("mixer", "model", "models")
-            if is_part or name.lstrip("_") in named - _NO_PHYSICS:
-                yield from _state(each, depth + 1)
-        yield from _state([vars(kind).get("calculate") for kind in kinds], depth + 1)
-        yield json.dumps([type(value).__name__, _parameters(value)], sort_keys=True).encode()
-    else:
-        yield json.dumps(value, default=_plain, skipkeys=True).encode()
-
-
-def _parameters(calculator: Any) -> dict[str, Any]:
-    given = getattr(calculator, "parameters", None)
-    kept = (
-        {k: v for k, v in given.items() if k not in _NO_PHYSICS} if isinstance(given, dict) else {}
-    )
-    return json.loads(json.dumps(kept, default=_plain, skipkeys=True))
+# Calls change a calculator's attributes. By how it looked after one of ours: how it is on record.
+_USED: dict[str, str] = {}
 
 
 class Instance(Boxed):
     def __init__(self, settings: Settings, substrate: Substrate | None, calculator: Any) -> None:
         super().__init__(settings, substrate)
-        self._calculator = calculator
-        digest = hashlib.sha256(b"".join(_state(calculator))).hexdigest()[:12]
-        self._looks = f"{type(calculator).__name__} ({digest})"
-        self._record = {OPTION + k: v for k, v in _parameters(calculator).items()}
+        self._calculator, looks = calculator, appearance(calculator)
+        self._looks = _USED.get(looks, looks)
+        self._record = {OPTION + k: v for k, v in parameters(calculator).items()}
         self._record[OBJECT] = self._looks
 
     def take_up(self, physics: Mapping[str, Any]) -> None:
@@ -105,14 +59,27 @@ class Instance(Boxed):
             return
         if last := next(labels, None):
             with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
-                both = last, self.label(Run(last, Path(folder)))[0]
+                try:
+                    both = last, super().label(Run(last, Path(folder)))[0]
+                except Exception as error:
+                    raise LuciolaError(
+                        f"calculator: it differs from the campaign's ({self._record[OBJECT]}), and "
+                        f"failed to give the last label again: {error}"
+                    ) from error
             old, new = (np.append(np.asarray(each.forces), each.energy) for each in both)
             if np.allclose(old, new, rtol=0, atol=_SAME):
+                _USED[appearance(self._calculator)] = self._record[OBJECT]
                 return
         self._record[OBJECT] = self._looks
 
+    def label(self, run: Run) -> list[Frame]:
+        try:
+            return super().label(run)
+        finally:
+            _USED[appearance(self._calculator)] = self._record[OBJECT]
+
     def secrets(self) -> list[str]:
-        return [*secrets_in([_parameters(self._calculator)])]
+        return [*secrets_in([parameters(self._calculator)])]
 
     def calculator(self) -> Any:
         """Made to forget the last structure, since a label must not depend on the one before."""
@@ -123,25 +90,28 @@ class Instance(Boxed):
         return super().physics() | self._record
 
     def check(self) -> None:
-        if self._calculator is None:
+        given = self._calculator
+        if given is None:
             raise LuciolaError(
-                "the target is a calculator object, which only Python can give: "
-                "luciola.run(config, calculator, directory)"
+                "only luciola.run(config, calculator) can give a calculator object, and only as "
+                "the campaign's own target; name a calculator or a factory"
             )
-        if inspect.isclass(self._calculator) or not hasattr(self._calculator, "get_forces"):
-            raise LuciolaError(f"calculator: {self._calculator!r} is no ASE calculator object")
+        if inspect.isclass(given) or not hasattr(given, "get_forces"):
+            advice = "; make one by calling it" if callable(given) else "; a folder is `directory=`"
+            raise LuciolaError(f"calculator: {given!r} is no ASE calculator object{advice}")
         super().check()
-        own = getattr(self._calculator, "__dict__", {}) | _parameters(self._calculator)
+        stated = [
+            getattr(each, "__dict__", {}) | parameters(each) for each in with_inner_ones(given)
+        ]
         for key, names in _NAMES.items():
-            told = [
-                own[n] - more for n, more in names.items() if isinstance(own.get(n), int | float)
-            ]
+            values = ((own.get(name), more) for own in stated for name, more in names.items())
+            told = {value - more for value, more in values if isinstance(value, int | float)}
             asked = getattr(self.system, key)
-            if asked is not None and next(iter(told), 0) != asked:
+            if asked is not None and (told or {0}) != {asked}:
                 raise LuciolaError(
                     f"system.{key} is {asked}, but the calculator's is "
-                    f"{next(iter(told), 'not stated')}. Make them agree, through its parameter "
-                    f"`{next(iter(names))}` for example, or use target.factory"
+                    f"{next(iter(told - {asked}), 'not stated')}. Make them agree, through its "
+                    f"parameter `{next(iter(names))}` for example, or use target.factory"
                 )
             if any(told) and self.settings.references_to_compute:
                 raise LuciolaError(

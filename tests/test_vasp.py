@@ -66,7 +66,7 @@ def test_a_cluster_gets_the_right_inputs_and_the_free_energy(tmp_path):
     assert result.energy == pytest.approx(truth.energy, abs=1e-6) and not result.pbc.any()
 
 
-@pytest.mark.parametrize("formula", ["H2", "Li20", "Au11", "Cu150"])
+@pytest.mark.parametrize("formula", ["H2", "O20", "Au11", "Cu150"])
 def test_every_first_structure_keeps_its_distance_from_its_images(tmp_path, formula):
     campaign = campaign_in(tmp_path, vasp_config(tmp_path, formula, selection={"batch": 8}))
     for frame in first_structures(campaign):

@@ -12,7 +12,7 @@ from ase.calculators.calculator import BaseCalculator
 
 _NO_PHYSICS = {
     "atoms", "results", "label", "directory", "_directory", "txt", "profile", "restart", "device",
-    "verbosity",
+    "verbosity", "implemented_properties",
 }  # fmt: skip
 _DEEPEST, _MOST_PARTS = 8, 20_000
 

@@ -14,8 +14,9 @@ $(READY): requirements.txt pyproject.toml .python-version
 demo: $(READY)
 	$(BIN)/luciola run config/config.yaml --directory campaigns/demo
 
+# Many tests wait for Snakemake or Slurm, so a third worker keeps two cores busy.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

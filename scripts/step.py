@@ -1,6 +1,5 @@
 """The entry of every rule: `step.py NAME [WILDCARD ...]`, in the campaign's folder."""
 
-import gc
 import importlib.util
 import sys
 from pathlib import Path
@@ -15,10 +14,9 @@ sys.modules["luciola"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["luciola"])
 
 from luciola.launcher import entry, warm  # noqa: E402
+from luciola.parallel import spare_the_collector  # noqa: E402
 
-gc.set_threshold(100_000)  # imports make many objects, and no garbage
+spare_the_collector()
 words = sys.argv[1:]
 status = warm.serve(int(words[1])) if words[0] == "--serve" else warm.ask(words)
-status = entry.run_step(words) if status is None else status
-gc.freeze()  # tearing torch down takes longer than a small step's work
-sys.exit(status)
+sys.exit(entry.run_step(words) if status is None else status)

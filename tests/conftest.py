@@ -1,6 +1,6 @@
 import os
 
-# Before numpy and torch load: labels are reproducible for one thread count, and tests run in pairs.
+# Before numpy and torch load: labels are reproducible for one thread count, and tests share cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np

@@ -1,15 +1,17 @@
 """Running, watching and killing the real command; and whole campaigns without it."""
 
 import csv
+import io
 import json
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 
 import psutil
 
+import luciola
 from helpers import campaign_in
 from luciola.launcher.runner import driving
 from luciola.results.publishing import report
@@ -85,10 +87,14 @@ def rows_of(path):
         return list(csv.DictReader(stream))
 
 
-def resume(folder, status=0):
-    """A folder from `helpers.released`."""
+def resume(folder, under_snakemake=True):
+    """A folder from `helpers.released`. Returns what the run said."""
+    if not under_snakemake:
+        with redirect_stderr(io.StringIO()) as said:
+            luciola.run(folder / "config.yaml", directory=folder / "campaign")
+        return said.getvalue()
     words = ["run", folder / "config.yaml", "--directory", folder / "campaign", "--cores", "1"]
-    return run([sys.executable, "-m", "luciola", *words], status)
+    return run([sys.executable, "-m", "luciola", *words])
 
 
 def edit_config(folder, **sections):

@@ -126,7 +126,7 @@ def test_a_finished_campaign_gets_its_plan_model_and_results_back(tmp_path):
     last = f"rounds/{Folder(out).latest_round():04d}"
     cut(out, f"{last}/plan.h5", "rounds/*/model.h5", "rounds/*/trail.h5", "logs/cpu/*")
     cut(out, "results/summary.json", "drivers/*/owner.json", "rounds/0001/calls.h5")
-    assert "Traceback" not in resume(folder)
+    resume(folder, under_snakemake=False)
     cut(out, "results/labels.extxyz", "results/landscape.csv", "rounds/*/model.h5")
     delete(out, "results/isomers.csv")
     said = resume(folder)
@@ -144,7 +144,7 @@ def test_an_open_round_without_its_plan_repeats_no_call(tmp_path, more):
     cut(folder / "campaign", "rounds/0002/plan.h5", "calculations/0002-*/1/owner.json", *more)
     for path in folder.glob("campaign/calculations/0002-*/1"):
         (path / "released").touch()  # spares the test the wait for a heartbeat
-    assert "0002/plan.h5" in resume(folder)
+    assert "0002/plan.h5" in resume(folder, under_snakemake=bool(more))
     made = (folder / "calls.txt").read_text().splitlines()[len(done) :]
     summary = json.loads((folder / "campaign/results/summary.json").read_text())
     assert summary["best_converged"] and summary["target_calls"] == len(done) - 1 + len(made)

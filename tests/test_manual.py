@@ -30,7 +30,7 @@ def test_the_tutorial_does_what_it_says(tmp_path, monkeypatch):
         if language == "yaml":
             Path(text.split()[1]).write_text(text)
         else:
-            # Tests run in pairs, and threads that wait for a busy core are many times slower.
+            # Tests run side by side, and threads that wait for a busy core are many times slower.
             text = re.sub("luciola run .*", r"\g<0> --cores 1", text)
             run({"sh": ["bash", "-ec", text], "python": [sys.executable, "-c", text]}[language])
     lowest = rows_of("copper/campaign/results/isomers.csv")[0]

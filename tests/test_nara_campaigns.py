@@ -97,7 +97,7 @@ def test_vasp_relaxes_an_overlayer_without_moving_its_fixed_atoms(tmp_path):
 def test_the_papers_campaigns_follow_its_protocol(tmp_path, name):
     config = load_settings(ROOT / f"config/papers/{name}.yaml").model_dump(mode="json")
     config["target"] = {"calculator": "emt"}
-    config["surrogate"] |= {"body_steps": 60, "channels": 8}
+    config["surrogate"] |= {"body_steps": 30, "channels": 4}
     config["search"] |= {"agents": 3}
     config["selection"] |= {"initial": 6, "batch": 3, "longest_wait": 1}
     config["verification"] |= {"isomers": 0, "fmax": 0.1}

@@ -88,12 +88,12 @@ def test_an_ended_campaign_reports_the_same_rests_and_then_goes_on(tmp_path, cap
     assert [new[key] for key in same] == [old[key] for key in same]
     assert new.get("references") == old.get("references")
 
-    resume(folder)
+    resume(folder, under_snakemake=name == "sweep")
     assert contents(out, "calculations/**/*") == journals
 
     budget = {"target_calls": old["target_calls"] + 24, "search_rounds": 0}
     edit_config(folder, budget=budget, verification={"isomers": 2, "fmax": 0.002})
-    resume(folder)
+    resume(folder, under_snakemake=name == "sweep")
     later = all_calls(Campaign.load(out))
     assert [(c.relaxation, c.step, c.energy) for c in later[: len(calls)]] == calls
     assert len({call.positions.tobytes() + call.numbers.tobytes() for call in later}) == len(later)

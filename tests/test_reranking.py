@@ -4,6 +4,7 @@ import ase.io
 import pytest
 from tblite.ase import TBLite
 
+import luciola
 from helpers import calls_begun, campaign_in, small_config
 from luciola.checks import check
 from luciola.errors import LuciolaError
@@ -27,11 +28,11 @@ def test_a_finished_campaign_is_ranked_again_and_a_failure_is_tried_again(tmp_pa
     config["rerank"]["targets"].append({"name": "quartet", "calculator": "xtb", "spin": 3})
     (tmp_path / "second").mkdir()
     order(tmp_path / "second", "broken")
-    words = command(tmp_path, config)
-    assert "re-ranking failed" in run(words, status=1)
+    with pytest.raises(LuciolaError, match="re-ranking failed"):
+        luciola.run(config, directory=tmp_path / "out")
     assert "SCF did not converge" in table(tmp_path / "out/results")[0]["twin: error"]
     (tmp_path / "second/control/broken").unlink()
-    run(words)
+    run(command(tmp_path, config))
 
     summary, rows = summary_of(tmp_path), table(tmp_path / "out/results")
     assert summary["target_calls"] == before["target_calls"] == len(calls_begun(tmp_path))

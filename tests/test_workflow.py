@@ -126,14 +126,17 @@ def test_a_crashing_calculator_is_retried_then_recorded(tmp_path):
 
 @pytest.mark.parametrize("cure", ["the machine", "the config"])
 def test_a_broken_target_stops_the_run_and_a_mended_one_continues_it(tmp_path, cure):
-    config = small_config(tmp_path, "Cu10", verification={"isomers": 0})
+    config = small_config(tmp_path, "Cu10", options={}, verification={"isomers": 0})
     config["budget"] = {"target_calls": 6, "failures_in_a_row": 3}
     order(tmp_path, "broken")
-    printed = run(command(tmp_path, config), status=1)
-    assert "3 × RuntimeError: SCF did not converge" in printed and "Traceback" not in printed
     if cure == "the machine":
+        printed = run(command(tmp_path, config), status=1)
+        assert "3 × RuntimeError: SCF did not converge" in printed and "Traceback" not in printed
         (tmp_path / "control/broken").unlink()
     else:
+        config["target"] |= {"base_directory": str(tmp_path)}
+        with pytest.raises(luciola.LuciolaError, match="3 × RuntimeError"):
+            luciola.run(config, directory=tmp_path / "out")
         config["target"] = {"calculator": "emt"}
     run(command(tmp_path, config))
     summary = summary_of(tmp_path)

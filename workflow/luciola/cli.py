@@ -12,7 +12,7 @@ from luciola import __version__
 from luciola import commands as actions
 from luciola.errors import DamagedError, LuciolaError, full_disk, is_full_disk
 from luciola.launcher import starter
-from luciola.parallel import threads_that_sleep
+from luciola.parallel import spare_the_collector, threads_that_sleep
 
 
 def _count(text: str, least: int = 1) -> int:
@@ -113,6 +113,8 @@ def _in_words(error: Exception, args: argparse.Namespace) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        spare_the_collector()
     words = list(sys.argv[1:] if argv is None else argv)
     split = words.index("--") if "--" in words else len(words)
     args = _parser().parse_args(words[:split] or ["--help"])

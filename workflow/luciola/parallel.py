@@ -3,6 +3,8 @@
 Every rank runs the same program on the same data, and computes its share inside `spread`.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +26,13 @@ def threads_that_sleep() -> dict[str, str]:
     """
     asleep = {"OMP_WAIT_POLICY": "PASSIVE", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "4"}
     return {name: os.environ.get(name, value) for name, value in asleep.items()}
+
+
+def spare_the_collector() -> None:
+    """For a process of our own. Its imports make many objects and no garbage, and sweeping them
+    up at the end takes longer than a small step's work."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

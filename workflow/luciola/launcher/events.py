@@ -14,6 +14,8 @@ from snakemake.logging import logger
 from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.registry import LoggerPluginRegistry
 
+from luciola.parallel import spare_the_collector
+
 
 def refuse(error: Exception) -> NoReturn:
     """End Snakemake with a message for the user, and no traceback."""
@@ -46,6 +48,7 @@ class LogHandler(LogHandlerBase):
 
 
 if __name__ == "__main__":
+    spare_the_collector()
     LoggerPluginRegistry().register_plugin("luciola", sys.modules[__name__])
     parser, arguments = cli.parse_args(sys.argv[2:])
     arguments.logger = [*arguments.logger, "luciola"]

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from numpy.random import Generator
-from scipy.spatial import KDTree
 
 from luciola.structures.frame import Array, Frame
 from luciola.structures.lattice import Lattice
@@ -23,7 +23,7 @@ def twin_groups(frames: Sequence[Frame]) -> Array:
         distances = np.array([_sorted_distances(frames[index]) for index in members])
         # Means of stretches differ by no more than their entries, so a tree over them misses none.
         parts = np.array_split(distances, min(8, distances.shape[1]), axis=1)
-        tree = KDTree(outlines := np.stack([part.mean(1) for part in parts], 1))
+        tree = scipy.spatial.KDTree(outlines := np.stack([part.mean(1) for part in parts], 1))
         own = groups[members]
         for first, outline in enumerate(outlines):
             near = np.array(tree.query_ball_point(outline, TWIN, p=np.inf, return_sorted=False))

@@ -16,7 +16,8 @@ spec.loader.exec_module(sys.modules["luciola"])
 from luciola.launcher import entry, warm  # noqa: E402
 from luciola.parallel import spare_the_collector  # noqa: E402
 
-spare_the_collector()
-words = sys.argv[1:]
-status = warm.serve(int(words[1])) if words[0] == "--serve" else warm.ask(words)
-sys.exit(entry.run_step(words) if status is None else status)
+if __name__ == "__main__":  # a calculator's worker processes import this file too
+    spare_the_collector()
+    words = sys.argv[1:]
+    status = warm.serve(int(words[1])) if words[0] == "--serve" else warm.ask(words)
+    sys.exit(entry.run_step(words) if status is None else status)

@@ -9,7 +9,7 @@ import pytest
 
 from helpers import ROOT, campaign_in, small_config
 from luciola.launcher import jobs, warm
-from running import rounds, wait_for
+from running import command, rounds, run, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has it")
 STEP = [sys.executable, ROOT / "scripts/step.py"]
@@ -53,6 +53,28 @@ def test_a_fork_speaks_and_ends_as_its_job_and_the_server_as_its_controller(tmp_
     (tmp_path / "rounds/0000/calls.h5").unlink()
     assert subprocess.run([*STEP, "collect", "0"], **where).returncode == 0
     assert (tmp_path / "rounds/0000/calls.h5").exists()
+
+
+FACTORY = """import atexit, multiprocessing, pathlib
+import numpy as np
+from ase.calculators.emt import EMT
+
+def make():
+    global log
+    log = pathlib.Path("draws.txt").absolute().open("a")
+    with multiprocessing.Pool(1) as pool:
+        print(pool.apply(abs, [np.random.rand()]), file=log)  # never flushed
+    atexit.register(pathlib.Path("tidied").absolute().touch)
+    return EMT()
+"""
+
+
+def test_a_forked_calculator_has_what_a_process_of_its_own_would(tmp_path):
+    folder = tmp_path / "{odd} name"
+    config = small_config(folder, calls=2, verification={"isomers": 0})
+    (folder / "needy.py").write_text(FACTORY)
+    run(command(folder, config | {"target": {"calculator": "ase", "factory": "needy:make"}}))
+    assert len({*(folder / "draws.txt").read_text().split()}) == 2 and (folder / "tidied").exists()
 
 
 @pytest.mark.parametrize(

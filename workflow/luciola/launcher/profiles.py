@@ -17,7 +17,16 @@ from luciola.launcher.layout import workflow_root
 from luciola.settings import unknown_name
 from luciola.settings.documents import read_yaml
 
-_LOCAL_RULES = ("seed", "collect", "select", "report", "landscape", "study", "validation")
+_LOCAL_RULES = (
+    "seed",
+    "collect",
+    "select",
+    "report",
+    "landscape",
+    "study",
+    "comparison",
+    "validation",
+)
 _NOT_FOR_CAMPAIGNS = ("dryrun", "touch", "slurm-jobstep")
 
 

@@ -15,9 +15,8 @@ import socket
 import subprocess
 import sys
 import threading
-import traceback
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any
 
 from luciola.launcher.entry import run_step, step_named
 from luciola.launcher.layout import workflow_root
@@ -61,8 +60,8 @@ def ask(words: list[str]) -> int | None:
         if _is_ours(connection):
             socket.send_fds(connection, [b"\n"], [0, 1, 2])
             connection.sendall(json.dumps([words, dict(os.environ)]).encode() + b"\n")
-            if connection.recv(1):
-                return (connection.recv(1) or [1])[0]
+            if answer := connection.makefile("rb").read():  # until the fork is gone
+                return answer[1] if answer[1:] else 1
     return None
 
 
@@ -72,19 +71,18 @@ def serve(descriptor: int) -> int:
     listener, forks = socket.socket(fileno=descriptor), list[int]()
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         forks = [pid for pid in forks if not os.waitpid(pid, os.WNOHANG)[0]]
-        with listener.accept()[0] as connection, suppress(OSError, ValueError):
-            if not _is_ours(connection):
-                continue
-            streams = socket.recv_fds(connection, 1, 3)[1]
-            words, environment = json.loads(connection.makefile("rb").readline())
-            step_named(words[0])
-            for name in _LATE.get(words[0], ()):
-                importlib.import_module(name)
-            gc.freeze()
-            if not (pid := os.fork()):
-                listener.close()
-                _work(connection, streams, words, environment)
-            forks.append(pid)
+        with listener.accept()[0] as connection:
+            streams = socket.recv_fds(connection, 1, 3)[1] if _is_ours(connection) else []
+            if streams and (line := connection.makefile("rb").readline()).endswith(b"\n"):
+                words, environment = json.loads(line)
+                step_named(words[0])
+                for name in _LATE.get(words[0], ()):
+                    importlib.import_module(name)
+                gc.freeze()
+                if not (pid := os.fork()):
+                    listener.close()
+                    return _work(connection.dup(), streams, words, environment)
+                forks.append(pid)
             for stream in streams:
                 os.close(stream)
     listener.close()
@@ -93,23 +91,15 @@ def serve(descriptor: int) -> int:
     return 0
 
 
-def _work(
-    job: socket.socket, streams: list[int], words: list[str], environment: dict[str, str]
-) -> NoReturn:
-    status = 1
-    try:
-        for descriptor, stream in enumerate(streams):
-            os.dup2(stream, descriptor)
-        os.environ.update(environment)
-        importlib.import_module("numpy.random").seed()  # or each job's calculator draws the same
-        job.sendall(b"+")
-        threading.Thread(target=lambda: job.recv(1) or os._exit(1), daemon=True).start()
-        with with_threads(int(environment["OMP_NUM_THREADS"])):
-            status = run_step(words)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        with suppress(OSError):
-            sys.stdout.flush()
-            job.sendall(bytes([status]))
-        os._exit(status)
+def _work(job: socket.socket, streams: list[int], words: list[str], environment: Any) -> int:
+    """The fork then exits as any process does, which a user's calculator may rely on."""
+    for descriptor, stream in enumerate(streams):
+        os.dup2(stream, descriptor)
+    os.environ.update(environment)
+    importlib.import_module("numpy.random").seed()  # or each job's calculator draws the same
+    job.sendall(b"+")
+    threading.Thread(target=lambda: job.recv(1) or os._exit(1), daemon=True).start()
+    with with_threads(int(environment["OMP_NUM_THREADS"])):
+        status = run_step(words)
+    job.sendall(bytes([status]))
+    return status

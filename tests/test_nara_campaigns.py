@@ -148,9 +148,9 @@ def test_with_learning_off_the_model_is_kept_and_no_call_is_random(tmp_path, cop
 
 
 def test_a_study_shares_its_starts_resumes_and_follows_its_settings(tmp_path, copper_model):
-    shutil.copy(copper_model, tmp_path)
+    shutil.copy(copper_model, tmp_path / "{copper}.h5")
     study = {"replicates": 1, "agents": 3, "generations": 1}
-    surrogate = {"file": "copper.h5", "learn": False}
+    surrogate = {"file": "{copper}.h5", "learn": False}
 
     def compare(**changes):
         config = small_config(

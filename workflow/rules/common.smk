@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent))
 
 from luciola.campaign.folder import CALLS, CANDIDATES, JOB, LANDSCAPE, MODEL, PLAN, RESULTS
 from luciola.campaign.folder import STUDY_MARK, STUDY_RUN, TABLES, VALIDATION_MARK, VALIDATION_RUN
-from luciola.launcher.graph import Graph
+from luciola.launcher.graph import Graph, users_files
 from luciola.launcher import jobs, layout, needs
 
 loop = Graph.open(
@@ -16,7 +16,7 @@ loop = Graph.open(
 )
 
 # Every run may bring a new file with the same settings, so its age says nothing.
-CONFIG = [ancient(str(path)) for path in workflow.configfiles]
+CONFIG = [*map(ancient, users_files(workflow.configfiles))]
 
 
 wildcard_constraints:

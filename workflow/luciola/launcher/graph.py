@@ -46,6 +46,11 @@ def _interrupt_once(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def users_files(paths: Sequence[str | Path]) -> list[str]:
+    """As inputs of a rule, which would take a name in braces for a wildcard."""
+    return [name for name in map(os.path.relpath, paths) if "{" not in name]
+
+
 class Graph:
     def __init__(self, campaign: Campaign, is_driver: bool) -> None:
         self.campaign = campaign
@@ -155,7 +160,7 @@ class Graph:
         with _without_traceback():
             self.campaign.settings.system.require_one_formula("a study")
         if not surrogate.learn:
-            return [str(surrogate.file)]
+            return users_files([surrogate.file] if surrogate.file else [])
         files = self.results(checkpoints)
         self.finish()
         return files

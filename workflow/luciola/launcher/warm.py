@@ -92,7 +92,6 @@ def serve(descriptor: int) -> int:
 
 
 def _work(job: socket.socket, streams: list[int], words: list[str], environment: Any) -> int:
-    """The fork then exits as any process does, which a user's calculator may rely on."""
     for descriptor, stream in enumerate(streams):
         os.dup2(stream, descriptor)
     os.environ.update(environment)
@@ -102,4 +101,7 @@ def _work(job: socket.socket, streams: list[int], words: list[str], environment:
     with with_threads(int(environment["OMP_NUM_THREADS"])):
         status = run_step(words)
     job.sendall(bytes([status]))
+    if words[0] != "label":  # an orderly exit is slow, and only a calculator may rely on one
+        sys.stdout.flush()
+        os._exit(status)
     return status

@@ -60,10 +60,8 @@ import numpy as np
 from ase.calculators.emt import EMT
 
 def make():
-    global log
-    log = pathlib.Path("draws.txt").absolute().open("a")
-    with multiprocessing.Pool(1) as pool:
-        print(pool.apply(abs, [np.random.rand()]), file=log)  # never flushed
+    with multiprocessing.Pool(1) as pool, open("draws.txt", "a") as log:
+        print(pool.apply(abs, [np.random.rand()]), file=log)
     atexit.register(pathlib.Path("tidied").absolute().touch)
     return EMT()
 """

@@ -27,7 +27,7 @@ _ROUND = "[0-9]" * 4
 _STATE = (
     f"rounds/{_ROUND}", "rounds/data.h5", "rounds/seeds.h5", "rounds/results.sha256",
     "drivers/[0-9]*", "abandoned/[0-9]*", f"logs/{_ROUND}/*.log", "logs/report.log",
-    "logs/landscape.log", "logs/*/landscape.log", "logs/study.log",
+    "logs/landscape.log", "logs/*/landscape.log",
 )  # fmt: skip
 _GROUPS = RESULTS, TABLES, LANDSCAPE, STUDY_RESULTS, VALIDATION_RESULTS
 _OTHER_WORK = dict.fromkeys(STUDY_RESULTS.values(), "study")

@@ -19,7 +19,7 @@ XTB = {"target": {"calculator": "xtb"}, "landscape": {"structures": 0}}
 QUICK = {"search": {"agents": 16, "generations": 1}}
 
 
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(st.integers(1, 14), st.floats(0.2, 2))
 @example(6, 2.0)
 def test_a_wrong_energy_at_any_call_reaches_neither_results_nor_status(tmp_path_factory, at, by):

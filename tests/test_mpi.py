@@ -34,7 +34,7 @@ def on_ranks(count, *words, claimed=None, cwd=None):
 @needs_mpi
 def test_a_search_gives_the_same_candidates_on_any_number_of_ranks(tmp_path):
     config = small_config(tmp_path, "Cu10Ag10", 40, {}, search={"agents": 70, "generations": 1})
-    campaign = campaign_in(tmp_path, config | {"surrogate": {"bands": False}})
+    campaign = campaign_in(tmp_path, config)
     train(campaign, next(rounds(campaign)))
     results = []
     for count in (1, 2, 3):

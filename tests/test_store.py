@@ -86,6 +86,13 @@ def test_a_dead_holders_lease_needs_no_unlocking(tmp_path):
     assert lease.acquire(tmp_path).number == 2
 
 
+def test_a_file_is_written_into_the_room_that_was_held_for_it(tmp_path):
+    (room := tmp_path / "room").write_bytes(bytes(1000))
+    blocks = room.stat().st_ino
+    write_atomically(path := tmp_path / "record", "short", room=room)
+    assert (path.read_text(), path.stat().st_ino) == ("short", blocks) and not room.exists()
+
+
 def test_a_holder_on_another_host_lives_while_its_heart_beats(tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "HEARTBEAT", 0.2)
     held = lease.acquire(tmp_path / "beating")

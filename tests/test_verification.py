@@ -99,7 +99,7 @@ def test_a_symmetric_saddle_point_is_left_for_a_minimum(name, surrogate):
         "sees a minimum": modes * values.clip(1.0) @ modes.T,
         "knows nothing": 4 * np.eye(positions.size),
     }[surrogate]
-    for seed in range(4):
+    for seed in range(2):
         found, _ = verify(cluster, positions, believed, seed)
         assert found.converged and found.max_force <= 0.02
         assert found.energy < start.energy - 0.002

@@ -25,6 +25,7 @@ def vasp_config(folder, formula="Cu5", calls=12, options=None, **sections):
     return {
         "system": {"formula": formula},
         "target": {"calculator": "vasp", "options": commands | {"potcars": "pp"} | (options or {})},
+        "surrogate": {"bands": False},
         "search": {"agents": 10, "generations": 1},
         "selection": {"batch": 3},
         "verification": {"isomers": 0},

@@ -114,12 +114,12 @@ class Journal:
                 return self._compute(run)
         return self._stored(frame.step, frames or [replace(frame, error=f"{DIED}: {self._lost}")])
 
-    def _stored(self, first: int, frames: list[Frame]) -> list[Frame]:
+    def _stored(self, first: int, frames: list[Frame], room: Path | None = None) -> list[Frame]:
         numbered = [
             replace(each, step=step, error=redacted(each.error, self._secrets) or own_fault(each))
             for step, each in enumerate(frames, first)
         ]
-        write_frames(self._result(first), numbered)
+        write_frames(self._result(first), numbered, room)
         return numbered
 
     def _left_behind(self, run: Run) -> list[Frame]:
@@ -155,11 +155,7 @@ class Journal:
             with _uninterrupted():
                 seconds = (time.perf_counter() - start) / max(len(frames), 1)
                 if frames := [replace(frame, seconds=seconds) for frame in frames]:
-                    try:
-                        frames = self._stored(run.frame.step, frames)
-                    except OSError:
-                        room.unlink()
-                        frames = self._stored(run.frame.step, frames)
+                    frames = self._stored(run.frame.step, frames, room)
         return frames
 
     def _results(self, run: Run) -> list[Frame]:

@@ -8,17 +8,23 @@ from pathlib import Path
 
 
 def write_atomically(
-    path: Path, content: bytes | str | Iterable[bytes], private: bool = False
+    path: Path,
+    content: bytes | str | Iterable[bytes],
+    private: bool = False,
+    room: Path | None = None,
 ) -> None:
-    """Write beside `path`, flush to the disk, then rename. Only its owner reads a `private` one."""
+    """Write beside `path`, flush to the disk, then rename. Only its owner reads a `private` one.
+
+    The file `room` is overwritten and renamed, so that no other writer can take its blocks.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    partial = room or path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         partial.touch(0o600 if private else 0o666)
-        with partial.open("wb") as stream:
+        with partial.open("r+b") as stream:
             content = content.encode() if isinstance(content, str) else content
             stream.writelines([content] if isinstance(content, bytes) else content)
-            stream.flush()
+            stream.truncate()
             os.fsync(stream.fileno())
         partial.replace(path)
     finally:

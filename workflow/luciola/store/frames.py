@@ -81,8 +81,8 @@ def _by_frame(table: Array, atoms: Array) -> list[Array]:
     return np.split(atoms, np.cumsum(table["atoms"]))[:-1]
 
 
-def write_frames(path: Path, frames: Sequence[Frame]) -> None:
-    write_arrays(path, "frames", to_tables(frames))
+def write_frames(path: Path, frames: Sequence[Frame], room: Path | None = None) -> None:
+    write_arrays(path, "frames", to_tables(frames), room=room)
 
 
 def read_frames(path: Path) -> list[Frame]:

@@ -27,7 +27,11 @@ def require_known_version(version: int, path: Path, known: int = FORMAT_VERSION)
 
 
 def write_arrays(
-    path: Path, kind: str, arrays: Mapping[str, Array], meta: Mapping[str, Any] | None = None
+    path: Path,
+    kind: str,
+    arrays: Mapping[str, Array],
+    meta: Mapping[str, Any] | None = None,
+    room: Path | None = None,
 ) -> None:
     # Built in memory: the HDF5 library then takes no lock, and never meets a full disk.
     image = io.BytesIO()
@@ -36,7 +40,7 @@ def write_arrays(
         file.attrs["checksum"] = _checksum(arrays)
         for name, array in arrays.items():
             file[name] = array
-    write_atomically(path, image.getvalue())
+    write_atomically(path, image.getvalue(), room=room)
 
 
 @contextmanager

@@ -67,7 +67,7 @@ def _judge(root: Path) -> dict[str, Any]:
         faults += [kind for kind, is_so in kinds.items() if is_so][:1]
         shapes.add(found.positions)
         bottoms.append(found.bottom)
-    calls = clean.folder.unjudged(clean.folder.last_collected())
+    calls = clean.ledger().stored
     return {
         "system": name,
         "calls": summary["target_calls"],

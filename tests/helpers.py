@@ -74,7 +74,7 @@ def small_config(folder, formula="Cu7", calls=20, options=None, **sections):
             "factory": "factories:scripted",
             "options": control | (options or {}),
         },
-        "surrogate": {"bands": False},  # EMT has no shells, and they are a third of a round's time
+        "surrogate": {"bands": False},  # EMT has no shells, and they slow every round
         "search": {"agents": 10, "generations": 1},
         "selection": {"batch": 3},
         "verification": {"isomers": 1},

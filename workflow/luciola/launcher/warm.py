@@ -16,7 +16,6 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from typing import Any
 
 from luciola.launcher.entry import run_step, step_named
 from luciola.launcher.layout import workflow_root
@@ -91,7 +90,9 @@ def serve(descriptor: int) -> int:
     return 0
 
 
-def _work(job: socket.socket, streams: list[int], words: list[str], environment: Any) -> int:
+def _work(
+    job: socket.socket, streams: list[int], words: list[str], environment: dict[str, str]
+) -> int:
     for descriptor, stream in enumerate(streams):
         os.dup2(stream, descriptor)
     os.environ.update(environment)
